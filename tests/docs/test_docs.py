@@ -18,19 +18,28 @@ def blocks(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
+def cases(paths):
+    """Code that imports Stable-Baselines3 runs with that extra's tests."""
+    imports = re.compile(r"^(from|import) (stable_baselines3|tabular_agents\.sb3)", re.MULTILINE)
+    return [
+        pytest.param(path, id=path.name, marks=[pytest.mark.sb3] if imports.search(path.read_text("utf-8")) else [])
+        for path in paths
+    ]
+
+
 def run(script, folder):
     environment = os.environ | {"PYTHONPATH": str(ROOT), "MPLBACKEND": "Agg"}
     done = subprocess.run([sys.executable, script], cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", cases(page for page in PAGES if blocks(page)))
 def test_a_pages_code_runs(page, tmp_path):
     (tmp_path / "page.py").write_text("\n".join(blocks(page)), "utf-8")
     run("page.py", tmp_path)
 
 
-@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize("example", cases(sorted(ROOT.glob("examples/*.py"))))
 def test_an_example_runs(example, tmp_path):
     run(example, tmp_path)
 

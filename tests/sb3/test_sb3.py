@@ -21,7 +21,7 @@ from stable_baselines3.common.monitor import Monitor  # noqa: E402
 
 from tabular_agents.sb3 import RegretCallback, policy_table  # noqa: E402
 
-pytestmark = pytest.mark.xdist_group("sb3")
+pytestmark = [pytest.mark.sb3, pytest.mark.xdist_group("sb3")]
 
 H = 4
 QUICK = {"sb3-dqn": {}, "sb3-ppo": {"rollout_steps": 32, "epochs": 4, "learning_rate": 0.005}}
