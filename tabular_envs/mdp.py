@@ -27,8 +27,8 @@ class MDP:
         initial_distribution: Probabilities of the start states. By default every episode starts in state 0.
         reward_noise: `"bernoulli"` pays 1 or 0 with the given means. A number, or an array `[s, a]` or `[h, s, a]`,
             is the standard deviation of Gaussian noise.
-        reward_range: The `(low, high)` that agents are told. By default, the smallest range that holds [0, 1] and
-            every reward, Gaussian noise aside.
+        reward_range: The `(low, high)` that agents are told. By default, the smallest range that holds every
+            reward, Gaussian noise aside, and also 0 if an episode can end early.
         transition_rewards: Paid on top of `rewards`, depending on the next state: `[s_next]`, or laid out like
             `transitions`.
         terminal: True where a transition ends the episode: `[s_next]`, or laid out like `transitions`.
@@ -50,7 +50,7 @@ class MDP:
     initial_distribution: Floats
     bernoulli: bool
     noise: Floats | None
-    reward_range: tuple[float, float]
+    declared_range: tuple[float, float] | None
     state_names: tuple[str, ...] | None
     action_names: tuple[str, ...] | None
     grid_columns: int | None
@@ -108,7 +108,7 @@ class MDP:
                 "initial_distribution": arrays.distributions("initial_distribution", initial_distribution, (n_states,)),
                 "bernoulli": bernoulli,
                 "noise": None if bernoulli else _deviations(reward_noise, horizon, n_states, n_actions),
-                "reward_range": _reward_range(reward_range, rewards, outcomes, bernoulli),
+                "declared_range": _declared_range(reward_range, rewards, outcomes, bernoulli),
                 "state_names": _names("state_names", state_names, n_states),
                 "action_names": _names("action_names", action_names, n_actions),
                 "grid_columns": None if grid_columns is None else checks.integer("grid_columns", grid_columns),
@@ -126,6 +126,24 @@ class MDP:
     def step_dependent(self) -> bool:
         """Whether the transitions or the mean rewards depend on the step."""
         return len(self.outcomes.shape) == 3 or self.base_rewards.ndim == 3
+
+    @cached_property
+    def ends_early(self) -> bool:
+        """Whether a transition before the last step can end the episode."""
+        return self.horizon > 1 and bool(self.outcomes.first_steps(self.horizon - 1).terminal.any())
+
+    @cached_property
+    def reward_range(self) -> tuple[float, float]:
+        """The `(low, high)` that agents are told. Unless it was declared, it follows any change of units."""
+        if self.declared_range is not None:
+            return self.declared_range
+        if self.bernoulli:
+            return 0.0, 1.0
+        lowest, highest = _extremes(self.base_rewards, self.outcomes)
+        low, high = float(lowest.min()), float(highest.max())
+        if self.ends_early or low == high:  # the steps after an ending pay 0; and a range needs two ends
+            low, high = min(low, 0.0), max(high, 0.0)
+        return (low, high) if low < high else (0.0, 1.0)
 
     @cached_property
     def noise_scale(self) -> float:
@@ -242,17 +260,21 @@ def _deviations(noise: Any, horizon: int, n_states: int, n_actions: int) -> Floa
     return deviations if deviations.any() else None
 
 
-def _reward_range(declared: Any, rewards: Floats, outcomes: Outcomes, bernoulli: bool) -> tuple[float, float]:
-    lowest = highest = rewards
-    if outcomes.rewards is not None:
-        lowest = rewards + outcomes.per_row(np.minimum, outcomes.rewards)
-        highest = rewards + outcomes.per_row(np.maximum, outcomes.rewards)
-    low, high = min(0.0, float(lowest.min())), max(1.0, float(highest.max()))
+def _extremes(rewards: Floats, outcomes: Outcomes) -> tuple[Floats, Floats]:
+    """The least and the most that each row can pay, noise aside."""
+    if outcomes.rewards is None:
+        return rewards, rewards
+    lowest, highest = (outcomes.per_row(extreme, outcomes.rewards) for extreme in (np.minimum, np.maximum))
+    return rewards + lowest, rewards + highest
+
+
+def _declared_range(declared: Any, rewards: Floats, outcomes: Outcomes, bernoulli: bool) -> tuple[float, float] | None:
+    lowest, highest = _extremes(rewards, outcomes)
     if bernoulli:
         arrays.require("rewards", lowest, lowest >= 0, "in [0, 1] with Bernoulli noise")
         arrays.require("rewards", highest, highest <= 1, "in [0, 1] with Bernoulli noise")
     if declared is None:
-        return low, high
+        return None
     low, high = arrays.finite("reward_range", declared, (2,)).tolist()
     if low >= high:
         raise ValueError(f"reward_range must be (low, high) with low < high, not ({low:g}, {high:g})")

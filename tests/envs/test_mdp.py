@@ -243,3 +243,27 @@ def test_equal_actions_tie_exactly(n_states):
     rng = np.random.default_rng(0)
     kernel, rewards = rng.dirichlet(np.ones(n_states), (n_states, 1)), rng.random((n_states, 1))
     assert not MDP(kernel.repeat(3, axis=1), rewards.repeat(3, axis=1), 5).optimal.gaps.any()
+
+
+@pytest.mark.parametrize(
+    ("rewards", "horizon", "ending_steps", "expected"),
+    [
+        ([0.002, 0.01], 3, [], (0.002, 0.01)),
+        ([100, 101], 3, [], (100, 101)),
+        ([100, 101], 3, [1], (0, 101)),
+        ([-5, -1], 3, [0], (-5, 0)),
+        ([-5, -1], 3, [2], (-5, -1)),
+        ([-5, -1], 1, [0], (-5, -1)),
+        ([7, 7], 3, [], (0, 7)),
+        ([0, 0], 3, [0], (0, 1)),
+    ],
+)
+def test_the_default_range_holds_zero_only_if_an_episode_can_end_early(rewards, horizon, ending_steps, expected):
+    terminal = np.zeros((horizon, 1, 2, 1), bool)
+    terminal[ending_steps] = True
+    assert MDP(np.ones(terminal.shape), [rewards], horizon, terminal=terminal).reward_range == expected
+
+
+def test_the_default_range_follows_the_horizon():
+    mdp = MDP(np.ones((1, 2, 1)), [[2, 3]], 1, terminal=[True])
+    assert (mdp.reward_range, mdp.with_horizon(2).reward_range) == ((2, 3), (0, 3))

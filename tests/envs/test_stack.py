@@ -59,7 +59,7 @@ def test_the_cliff_does_not_end_an_episode_but_the_wrapper_does():
     env.reset()
     assert [env.step(1)[:4] for _ in range(2)] == [(36, -100, False, False), (36, -100, False, True)]
     assert env.regrets().tolist() == [198]
-    assert env.mdp.reward_range == (-100, 1)
+    assert env.mdp.reward_range == (-100, 0)
 
 
 @pytest.mark.parametrize(
