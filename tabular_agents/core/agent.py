@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tabular_agents.core import learning, saving
 from tabular_agents.core.problem import problem_of
-from tabular_agents.native.compiler import bind, compiled
+from tabular_agents.native.compiler import bind, compiled, formula
 from tabular_agents.native.stream import Stream
 from tabular_agents.native.struct import Floats1, Floats3, Ints1, Size, Struct
 from tabular_agents.native.tables import aligned_zeros
@@ -21,6 +21,12 @@ from tabular_envs import checks
 
 _ACTING, _PREDICTING, _ENVIRONMENT = 1, 2, 3  # spawn keys of the streams that one seed gives
 _CROWDED = -1
+
+
+@formula
+def rescaled(reward: Any, low: float, width: float) -> Any:
+    """A reward on the scale from 0 to 1, to ten decimals, as the last bits depend on the units and would break ties."""
+    return np.rint((reward - low) / width * 1e10) / 1e10
 
 
 class Agent(Struct):
@@ -35,6 +41,7 @@ class Agent(Struct):
         reward_range: (low, high). Needed if the environment has no model.
         noise_scale: The standard deviation of unbounded reward noise. If positive, rewards may leave the range.
         step_dependent: Whether to estimate each step's model apart. By default, only if the true model needs it.
+        ends_early: Whether an episode can end before the horizon. With no model, it can if `reward_range` holds 0.
         **options: The algorithm's own options, which override the preset's.
 
     An algorithm is a subclass that declares its tables, fills them in `setup`, and defines the compiled methods
@@ -85,10 +92,11 @@ class Agent(Struct):
         reward_range: tuple[float, float] | None = None,
         noise_scale: float | None = None,
         step_dependent: bool | None = None,
+        ends_early: bool | None = None,
         **options: Any,
     ) -> None:
         self.env = env
-        self.problem = problem = problem_of(env, horizon, reward_range, noise_scale, step_dependent)
+        self.problem = problem = problem_of(env, horizon, reward_range, noise_scale, step_dependent, ends_early)
         self.preset = checks.choice(f"{type(self).__name__} preset", preset, self.presets)
         for name in options:
             checks.choice(f"{type(self).__name__} option", name, [*self.presets[preset], *saving.COMMON_OPTIONS])
@@ -98,11 +106,12 @@ class Agent(Struct):
         self.rng = Stream(np.random.PCG64(self._seeds(_ACTING)))
 
         self.n_states, self.n_actions, self.horizon = problem.n_states, problem.n_actions, problem.horizon
-        # The range must hold 0, the reward of the steps after an ending.
-        self.reward_low = min(problem.reward_range[0], 0.0)
-        self.reward_width = max(problem.reward_range[1], 0.0) - self.reward_low
-        self.rest_reward = -self.reward_low / self.reward_width
-        self.noise = problem.noise_scale / self.reward_width
+        low, high = problem.reward_range
+        if problem.ends_early:  # the steps after an ending pay 0
+            low, high = min(low, 0.0), max(high, 0.0)
+        self.reward_low, self.reward_width = low, high - low
+        self.rest_reward = rescaled(0.0, low, self.reward_width) if problem.ends_early else 0.0
+        self.noise = rescaled(problem.noise_scale, 0.0, self.reward_width)
 
         self._reserved = 0
         self._awaited: Any = None  # in mid-episode, the state and step that must be observed next
@@ -181,7 +190,7 @@ class Agent(Struct):
     @compiled
     def remember(self, h: int, s: int, a: int, raw_reward: float, s_next: int, ended: bool) -> None:
         self.states[h], self.actions[h] = s, a
-        self.rewards[h] = (raw_reward - self.reward_low) / self.reward_width
+        self.rewards[h] = rescaled(raw_reward, self.reward_low, self.reward_width)
         self.states[h + 1] = self.n_states if ended else s_next
         self.length = h + 1
 
@@ -230,6 +239,11 @@ class Agent(Struct):
         ended = bool(terminated)
         if ended and last:
             ended = problem.last_ending == "terminated" or (problem.last_ending == "both" and bool(truncated))
+        if ended and not last and not problem.ends_early:
+            raise ValueError(
+                f"the episode ended after {h + 1} of {problem.horizon} steps, but the agent was built for episodes "
+                "that never end early: pass ends_early=True"
+            )
         over = bool(terminated or truncated or last)
         if h == 0:
             self._get_ready()

@@ -161,6 +161,8 @@ def obstacle_to_compiling(agent: "Agent", mdp: MDP, generator: np.random.Generat
     (low, high), (true_low, true_high) = problem.reward_range, mdp.reward_range
     if not problem.noise_scale and (mdp.noise_scale or true_low < low or true_high > high):
         return "the model's rewards may leave the agent's reward_range"
+    if mdp.ends_early and not problem.ends_early:
+        return "the agent was built for episodes that never end early"
     if problem.last_ending == "hidden" and mdp.outcomes.terminal.any():
         return "a TimeLimit hides terminal transitions on the last step"
     if type(generator.bit_generator) is not np.random.PCG64:

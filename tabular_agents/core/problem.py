@@ -19,6 +19,7 @@ class Problem:
     noise_scale: float
     """The standard deviation of unbounded reward noise, in the environment's units."""
     step_dependent: bool
+    ends_early: bool
     observe_step: bool
     last_ending: Literal["terminated", "both", "hidden"]
     """The flags by which a terminal transition on the last step differs from time being up, if any do."""
@@ -30,6 +31,7 @@ def problem_of(
     reward_range: tuple[float, float] | None = None,
     noise_scale: float | None = None,
     step_dependent: bool | None = None,
+    ends_early: bool | None = None,
 ) -> Problem:
     """Read the problem off an environment. The other arguments supply or override what it declares."""
     if not isinstance(env, gym.Env):
@@ -52,13 +54,17 @@ def problem_of(
         step_dependent = observed_steps is not None if mdp is None else mdp.step_dependent
     elif mdp is not None and mdp.step_dependent and not step_dependent:
         raise ValueError("step_dependent=False would pool steps that differ: this model depends on the step")
+    low, high = _reward_range(reward_range)
+    if ends_early is None:
+        ends_early = low <= 0 <= high if mdp is None else mdp.ends_early
     return Problem(
         n_states=n_states,
         n_actions=int(env.action_space.n),
         horizon=horizon,
-        reward_range=_reward_range(reward_range),
+        reward_range=(low, high),
         noise_scale=checks.number("noise_scale", noise_scale, 0),
         step_dependent=checks.flag("step_dependent", step_dependent),
+        ends_early=checks.flag("ends_early", ends_early),
         observe_step=observed_steps is not None,
         last_ending=_last_ending(stack, observed_steps == horizon),
     )

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 A = TypeVar("A", bound="Agent")
 
 FORMAT_VERSION = 1
-_TOLD = ("horizon", "reward_range", "noise_scale", "step_dependent")
+_TOLD = ("horizon", "reward_range", "noise_scale", "step_dependent", "ends_early")
 COMMON_OPTIONS = ("seed", "preset", "episodes", *_TOLD)
 
 
@@ -56,7 +56,7 @@ def load(cls: type[A], path: str | os.PathLike[str], env: gym.Env[Any, Any]) -> 
             f"{path} has format {version}, and this release reads {FORMAT_VERSION}: upgrade tabular-regret"
         )
 
-    name, problem = header["agent"], header["problem"]
+    name, problem = header["agent"], {"ends_early": True} | header["problem"]
     saved: Any = cls if name == cls.__qualname__ or name not in registry.AGENTS else registry.agent_class(name)
     if not issubclass(saved, cls) or name not in (saved.__qualname__, registry.name_of(saved)):
         raise ValueError(f"{path} holds the agent {name!r}, which {cls.__name__}.load cannot read")

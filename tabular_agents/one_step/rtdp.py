@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 
+from tabular_agents.core.agent import rescaled
 from tabular_agents.maths.rows import Rows
 from tabular_agents.native.compiler import compiled
 from tabular_agents.native.struct import Floats2
@@ -33,7 +34,7 @@ class RTDP(Lookahead):
         outcomes = sparse.hstack([going_on, sparse.csr_array(np.where(ending > 1e-12, ending, 0)[:, None])], "csr")
         self.kernel = Rows.from_sparse(outcomes, self.v.shape[1])
         self.row_stride = pairs if going_on.shape[0] > pairs else 0
-        self.mean_rewards = (stack.mdp.rewards.reshape(-1, pairs) - self.reward_low) / self.reward_width
+        self.mean_rewards = rescaled(stack.mdp.rewards.reshape(-1, pairs), self.reward_low, self.reward_width)
 
     @compiled
     def begin_episode(self) -> None:
