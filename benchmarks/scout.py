@@ -11,8 +11,8 @@ from speed import WORKLOADS, least_seconds, model, via_compare
 from varied import lottery
 
 from tabular_agents import Scout, compare
-from tabular_agents.experiments.leaderboard import geometric_ratio
-from tabular_agents.experiments.statistics import estimate
+from tabular_agents.experiments.analysis.ranking import geometric_ratio
+from tabular_agents.experiments.analysis.statistics import estimate
 from tabular_agents.scout.agent import INGREDIENTS
 from tabular_envs.suite import TASKS, suite
 

@@ -15,6 +15,8 @@ class Entry(NamedTuple):
     summary: str
     sees_model: bool = False
     """Whether the agent is given the true model, which makes it no rival to those that learn."""
+    behaviour: int = 1
+    """Raise it with any change that can alter a run under the same options: stored runs are then no longer used."""
 
 
 OPTIMISTIC, ONE_STEP, RANDOMISED = "optimistic, model-based", "one-step planning", "randomised"

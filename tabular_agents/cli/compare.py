@@ -34,7 +34,7 @@ def command(
 ) -> None:
     """Rank agents by their regret, in a table and a plot."""
     from tabular_agents.cli.session import default_folder, play_and_show
-    from tabular_agents.experiments.config import Experiment
+    from tabular_agents.experiments.plans.experiment_file import Experiment
 
     shared = {"options": options.assignments(env_option), "fresh_instances": fresh_instances}
     experiment = Experiment.read(
@@ -54,7 +54,7 @@ def command(
 
 
 def _agent(text: str, preset: str | None) -> dict[str, Any]:
-    from tabular_agents.experiments.config import with_options
+    from tabular_agents.experiments.plans.experiment_file import with_options
 
     name, *rest = text.strip().split(":")
     own = options.assignments(rest)

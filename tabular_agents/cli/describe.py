@@ -22,8 +22,8 @@ def command(
     ] = None,
 ) -> None:
     """Show and draw an environment's optimal policy and hardness."""
-    from tabular_agents.experiments.archive import slug
-    from tabular_agents.experiments.environments import Source
+    from tabular_agents.experiments.plans.environments import Source
+    from tabular_agents.experiments.storage.files import slug
 
     source = Source(env, horizon, options.assignments(env_option))
     mdp = source.at(0).mdp

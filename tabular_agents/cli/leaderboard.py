@@ -26,7 +26,7 @@ def command(
     """Rank every agent over the benchmark suite."""
     from tabular_agents.cli import session
     from tabular_agents.experiments import leaderboard as board
-    from tabular_agents.experiments.results import write_csv
+    from tabular_agents.experiments.analysis.results import write_csv
     from tabular_envs.suite import HALVES
 
     given = {"half": half, "episodes": episodes, "seeds": seeds}
@@ -57,8 +57,8 @@ def _imported(path: str) -> Any:
 
 
 def _rows(table: Any) -> list[dict[str, str]]:
-    from tabular_agents.experiments.plots import number
-    from tabular_agents.experiments.presentation import interval, size
+    from tabular_agents.experiments.analysis.plots import number
+    from tabular_agents.experiments.analysis.presentation import interval, size
 
     return [
         {

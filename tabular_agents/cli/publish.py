@@ -12,8 +12,8 @@ def report(
     folder: Folder, out: Annotated[Path | None, typer.Option(help="By default, DIR/report.html.")] = None
 ) -> None:
     """Write one self-contained HTML page of tables and plots."""
-    from tabular_agents.experiments.report import write_report
-    from tabular_agents.experiments.results import load_results
+    from tabular_agents.experiments.analysis.report import write_report
+    from tabular_agents.experiments.analysis.results import load_results
 
     out = out or folder / "report.html"
     write_report(load_results(folder), out, title=folder.resolve().name)
@@ -26,7 +26,7 @@ def export(
     out: Annotated[Path | None, typer.Option(help="By default, DIR/TABLE.csv.")] = None,
 ) -> None:
     """Write a table of the results as CSV."""
-    from tabular_agents.experiments.results import load_results
+    from tabular_agents.experiments.analysis.results import load_results
 
     out = out or folder / f"{table}.csv"
     results = load_results(folder)

@@ -15,7 +15,7 @@ def command(
 ) -> None:
     """Run an experiment file, or resume it."""
     from tabular_agents.cli.session import default_folder, play_and_show
-    from tabular_agents.experiments.config import Experiment
+    from tabular_agents.experiments.plans.experiment_file import Experiment
 
     plan = Experiment.read(file).plan(options.typed(context))
     play_and_show(plan, out or default_folder(file.stem, plan, growing=True), jobs, scheduler, checkpoint_seconds)

@@ -11,16 +11,18 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from tabular_agents.experiments import archive, cluster, presentation, store
-from tabular_agents.experiments.plan import Plan
-from tabular_agents.experiments.results import Results, write_csv
-from tabular_agents.experiments.running import RunsFailedError, execute
+from tabular_agents.experiments.analysis import presentation
+from tabular_agents.experiments.analysis.results import Results, write_csv
+from tabular_agents.experiments.compare import RunsFailedError, execute
+from tabular_agents.experiments.plans.plan import Plan
+from tabular_agents.experiments.running import cluster
+from tabular_agents.experiments.storage import files, folders
 
 _FAILURES_SHOWN = 20
 
 
 def default_folder(name: str, plan: Plan, *, growing: bool = False) -> Path:
-    return store.free_folder(Path("runs", archive.slug(name)), plan, growing=growing)
+    return folders.free_folder(Path("runs", files.slug(name)), plan, growing=growing)
 
 
 @contextlib.contextmanager
@@ -61,8 +63,8 @@ def show(results: Results, out: Path) -> None:
         print_table(presentation.ranking(summary[summary["env"] == env]))
     for number, env in enumerate(results.envs, 1):
         figure = presentation.regret_figure(results, env)
-        plots.append(out / ("regret.png" if len(results.envs) == 1 else f"regret-{number}-{archive.slug(env)}.png"))
-        with archive.replacing(plots[-1]) as file:
+        plots.append(out / ("regret.png" if len(results.envs) == 1 else f"regret-{number}-{files.slug(env)}.png"))
+        with files.replacing(plots[-1]) as file:
             figure.savefig(file, format="png", dpi=200)
     write_csv(summary, out / "summary.csv")
     (out / "failures.txt").unlink(missing_ok=True)

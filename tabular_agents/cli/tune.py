@@ -19,15 +19,17 @@ def command(
 ) -> None:
     """Tune agents on some seeds, and compare them on others."""
     from tabular_agents.cli import session
-    from tabular_agents.experiments import archive, config, tuning
+    from tabular_agents.experiments import tuning
+    from tabular_agents.experiments.plans.experiment_file import Experiment, with_options
+    from tabular_agents.experiments.storage import files
 
-    experiment = config.Experiment.read(file)
+    experiment = Experiment.read(file)
     tuner = tuning.Tuner(experiment, trials, tuning_seeds)
-    out = out or Path("runs", f"{archive.slug(file.stem)}-tuned-{tuner.fingerprint()[:8]}")
+    out = out or Path("runs", f"{files.slug(file.stem)}-tuned-{tuner.fingerprint()[:8]}")
     with session.workers(scheduler, out):
         tuned = tuner.run(options.typed(context), out=out, n_jobs=jobs, progress=True)
     print(f"Best of {trials} trials on the seeds {', '.join(map(str, tuner.seeds))}:")
     for label in tuned.results.agents:
-        print(f"  {config.with_options(label, tuned.best[label]) if label in tuned.best else f'{label}: not tuned'}")
+        print(f"  {with_options(label, tuned.best[label]) if label in tuned.best else f'{label}: not tuned'}")
     session.show(tuned.results, out)
     print(f"Trials:  {out / 'trials.csv'}")

@@ -1,1 +1,9 @@
-"""Experiments: plan runs, play them in parallel, keep them on disk, and turn them into tables and plots."""
+"""Experiments, in four rooms. Each imports only from those before it.
+
+plans      what to run
+running    running it
+storage    keeping it
+analysis   reading it
+
+`compare`, `tuning` and `leaderboard` are the ways in, and lead through all four.
+"""

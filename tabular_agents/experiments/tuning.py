@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from tabular_agents.experiments import identity
-from tabular_agents.experiments.config import Experiment, Range, with_options
-from tabular_agents.experiments.plan import Plan
-from tabular_agents.experiments.recipes import Recipe
-from tabular_agents.experiments.results import Results, write_csv
-from tabular_agents.experiments.running import execute
+from tabular_agents.experiments.analysis.results import Results, write_csv
+from tabular_agents.experiments.compare import execute
+from tabular_agents.experiments.plans import identity
+from tabular_agents.experiments.plans.agents import Recipe
+from tabular_agents.experiments.plans.experiment_file import Experiment, Range, with_options
+from tabular_agents.experiments.plans.plan import Plan
 from tabular_agents.extras import require
 from tabular_envs import checks
 

@@ -1,6 +1,6 @@
 """What users of a release rely on."""
 
-import ast
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +8,7 @@ import pytest
 
 import tabular_agents
 from tabular_agents import Agent
+from tabular_agents.registry import AGENTS, DEEP
 from tabular_envs import TabularEnv
 from tests.agents.support import awkward_mdp, grouped
 
@@ -24,9 +25,10 @@ def test_an_agent_saved_in_format_1_loads_whole_and_goes_on(name):
     assert agent.learn(300).steps_done >= 598
 
 
-def test_the_stub_lists_every_public_name():
-    stub = ast.parse(Path(tabular_agents.__file__).with_suffix(".pyi").read_text())
-    assert {alias.name for line in stub.body for alias in line.names} == set(tabular_agents._MODULES) | {
-        "list_agents",
-        "make_agent",
-    }
+def test_every_agent_is_public_and_a_star_import_needs_no_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "stable_baselines3", None)
+    names = {}
+    exec("from tabular_agents import *", names)
+    for entry in AGENTS.values():
+        assert entry.path.partition(":")[2] in dir(tabular_agents)
+        assert (entry.path.partition(":")[2] in names) == (entry.family != DEEP)

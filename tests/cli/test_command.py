@@ -8,7 +8,8 @@ import pytest
 
 from tabular_agents import compare, list_agents, load_results
 from tabular_agents.cli import main, options
-from tabular_agents.experiments import playing, recipes
+from tabular_agents.experiments.plans import agents
+from tabular_agents.experiments.running import one_run
 from tabular_envs import list_envs
 from tests.experiments.support import contents, spawn
 
@@ -62,7 +63,7 @@ def test_the_default_folder_resumes_the_same_and_never_touches_anything_else(com
     before = contents("runs/RiverSwim-v0")
     for number, more in enumerate(["--episodes 21", "--seeds 3", "-a psrl", "--preset paper", "--horizon 9"], 2):
         assert f"Results: {Path(f'runs/RiverSwim-v0-{number}')}\n" in command(f"{QUICK} {more}")
-    monkeypatch.setattr(recipes, "_source", lambda cls: "upgraded")
+    monkeypatch.setattr(agents, "_source", lambda cls: "upgraded")
     assert "RiverSwim-v0-7" in command(QUICK)
     assert contents("runs/RiverSwim-v0") == before
 
@@ -109,9 +110,9 @@ def test_tune(command, unplotted):
 
 
 def test_a_failing_run_is_named_and_sets_the_status(command, monkeypatch, unplotted):
-    generator = playing._generator
+    generator = one_run.generator_for
     with monkeypatch.context() as patch:
-        patch.setattr(playing, "_generator", lambda seed: generator(1 // (1 - seed)))
+        patch.setattr(one_run, "generator_for", lambda seed: generator(1 // (1 - seed)))
         printed = command(f"{QUICK} --out x", status=1)
     assert "failed: psrl on RiverSwim-v0, seed 1: ZeroDivisionError" in printed
     assert "Traceback" in Path("x/failures.txt").read_text()

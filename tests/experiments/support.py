@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tabular_agents.experiments import archive
+from tabular_agents.experiments.storage import files
 
 ROOT = Path(__file__).parents[2]
 
@@ -64,7 +64,7 @@ def checkpointed(folder):
     total = 0
     for path in Path(folder).glob("checkpoints/*.npz"):
         try:
-            total += archive.read_run(path)[0].episodes
+            total += files.read_run(path)[0].episodes
         except FileNotFoundError:
             continue
     return total

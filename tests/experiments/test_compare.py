@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tabular_agents import PSRL, RunsFailedError, compare, make_agent
-from tabular_agents.experiments import playing, scheduling
-from tabular_agents.experiments.runs import MOST_POINTS, Key, Run, kept_episodes
+from tabular_agents.experiments.plans.settings import Key
+from tabular_agents.experiments.running import one_run, workers
+from tabular_agents.experiments.running.record import MOST_POINTS, Run, kept_episodes
 from tabular_envs import MDP, RegretWrapper, TabularEnv, evaluate, mdp_of, planning, save_mdp
 from tabular_envs.models.chains import river_swim
 from tabular_envs.models.random import dirichlet_mdp
@@ -53,9 +54,9 @@ def test_a_run_is_the_users_own_loop_in_either_loop(env_id, horizon, kind):
 def test_only_foreign_wrappers_leave_the_compiled_loop(monkeypatch):
     expected = own_loop(gym.make("FrozenLake-v1"), "psrl", 0, 20).tolist()
     with monkeypatch.context() as patch:
-        patch.setattr(playing, "_Stepped", None)
+        patch.setattr(one_run, "_Stepped", None)
         assert compare("FrozenLake-v1", ["psrl"], episodes=20, seeds=1).curves("psrl")[0].tolist() == expected
-    monkeypatch.setattr(playing, "_Compiled", None)
+    monkeypatch.setattr(one_run, "_Compiled", None)
     watched = gym.wrappers.RecordEpisodeStatistics(gym.make("FrozenLake-v1"))
     assert compare(watched, ["psrl"], episodes=20, seeds=1).curves("psrl")[0].tolist() == expected
     assert watched.episode_count == 0
@@ -121,7 +122,7 @@ def test_visits_and_switches_agree_between_the_loops(name):
     ("starts", "states"), [([5, 0, 3], [5, 0, 3]), ("cycle", range(6)), (lambda k, _: k % 2, [0, 1])]
 )
 def test_chosen_starts(starts, states, monkeypatch):
-    monkeypatch.setattr(playing, "_STRETCH", 7)
+    monkeypatch.setattr(one_run, "_STRETCH", 7)
     agents = {"compiled": "psrl", "stepped": stepped("psrl")}
     results = compare("RiverSwim-v0", agents, episodes=20, seeds=1, starts=starts, n_jobs=1)
     expected = own_loop(gym.make("RiverSwim-v0"), "psrl", 0, 20, starts=states).tolist()
@@ -208,7 +209,7 @@ def test_a_draw_that_ignores_its_seed_is_caught():
     ],
 )
 def test_bad_input_is_named_before_any_work(change, message, tmp_path, monkeypatch):
-    monkeypatch.setattr(scheduling, "play_all", None)
+    monkeypatch.setattr(workers, "play_all", None)
     arguments = {"env": "RiverSwim-v0", "agents": ["psrl"], "episodes": 5, "seeds": 2, "out": tmp_path / "out"}
     with pytest.raises((TypeError, ValueError), match=message):
         compare(**arguments | change)

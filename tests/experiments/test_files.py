@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tabular_agents import EpsGreedy, compare, load_results, run_experiment, tune
-from tabular_agents.experiments import scheduling
+from tabular_agents.experiments.running import workers
 from tabular_envs import save_mdp
 from tabular_envs.models.chains import river_swim
 
@@ -69,7 +69,7 @@ def test_a_file_is_its_grids(text, tmp_path):
     ids=lambda value: value[:20],
 )
 def test_a_fault_is_named_before_any_work(old, new, message, tmp_path, monkeypatch):
-    monkeypatch.setattr(scheduling, "play_all", None)
+    monkeypatch.setattr(workers, "play_all", None)
     with pytest.raises((TypeError, ValueError), match=message) as caught:
         run_experiment(write(tmp_path, FILE.replace(old, new)))
     assert "\n" not in str(caught.value)
@@ -92,7 +92,7 @@ def test_tuning_keeps_its_seeds_apart_and_resumes(tmp_path, monkeypatch):
     assert trials["score"][:6].min() == pytest.approx(np.log1p(winner.runs()["regret"].mean()))
     fixed = run_experiment(experiment | {"agents": [{"name": "ucbvi-ch", "label": "x", "options": best["ucbvi-ch"]}]})
     assert results.curves("ucbvi-ch").tolist() == fixed.curves("x").tolist()
-    monkeypatch.setattr(scheduling, "advance", None)
+    monkeypatch.setattr(workers, "advance", None)
     assert tune(experiment, trials=6, tuning_seeds=2, out=tmp_path).best == best
 
 
@@ -107,6 +107,6 @@ def test_tuning_keeps_its_seeds_apart_and_resumes(tmp_path, monkeypatch):
 )
 def test_a_bad_search_is_named_before_any_trial(search, message, monkeypatch):
     pytest.importorskip("optuna")
-    monkeypatch.setattr(scheduling, "play_all", None)
+    monkeypatch.setattr(workers, "play_all", None)
     with pytest.raises(ValueError, match=message):
         tune(searching(**search))

@@ -25,9 +25,9 @@ ARGUMENTS = ["compare", "RiverSwim-v0", "--agents=psrl,ucb-q-hoeffding", "--epis
 FORKER = """
 import json, os, sys
 from tabular_agents import compare
-from tabular_agents.experiments import scheduling
+from tabular_agents.experiments.running import workers
 
-scheduling.CHECKPOINT_BYTES_PER_SECOND = 1e30
+workers.CHECKPOINT_BYTES_PER_SECOND = 1e30
 plan = json.loads(sys.argv[1])
 compare(**plan | {"episodes": 2, "out": None, "n_jobs": 1})
 for _ in sys.stdin:
@@ -148,7 +148,7 @@ def test_a_run_that_kills_dask_workers_is_named(cluster):
 
 def test_an_unreachable_scheduler_is_named(tmp_path, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr("tabular_agents.experiments.cluster.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("tabular_agents.experiments.running.cluster.CONNECT_SECONDS", 0.2)
     with socket.socket() as deaf:  # ours, and never listening
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(SystemExit, match=r"cannot reach a Dask scheduler at tcp://127\.0\.0\.1"):

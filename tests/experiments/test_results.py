@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from tabular_agents import compare, plot_regret, plot_scaling, plot_visits, run_experiment, write_report
-from tabular_agents.experiments import statistics
+from tabular_agents.experiments.analysis import statistics
 from tabular_envs import MDP
 
 UNIFORM_LOSS = 3.3972639592 - 0.0437890231

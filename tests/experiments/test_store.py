@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 
 from tabular_agents import EpsGreedy, RunsFailedError, compare, load_results
-from tabular_agents.experiments import archive, identity, playing, recipes, scheduling, store
+from tabular_agents.experiments.plans import agents, identity
+from tabular_agents.experiments.running import one_run, workers
+from tabular_agents.experiments.storage import files, folders
 from tabular_envs.models.chains import river_swim
 from tests.experiments.support import ROOT, Dice, Faulty, checkpointed, contents, numbers
 
@@ -61,7 +63,7 @@ def test_something_else_never_mixes_in(change, message, tmp_path):
 
 def test_an_upgraded_algorithm_never_mixes_in(tmp_path, monkeypatch):
     run(out=tmp_path)
-    monkeypatch.setattr(recipes, "_source", lambda cls: "edited")
+    monkeypatch.setattr(agents, "_source", lambda cls: "edited")
     with pytest.raises(ValueError, match="'eps-greedy' with other code"):
         run(out=tmp_path)
 
@@ -116,15 +118,15 @@ def test_an_agent_without_results_may_be_mended(tmp_path):
 @pytest.mark.parametrize("extras", [{}, {"regret": "exact", "switches": True, "visits": True, "starts": [0, 3, 1]}])
 def test_stopping_at_every_checkpoint_changes_nothing(name, extras, tmp_path, monkeypatch):
     play = functools.partial(run, env="Garnet-v0", agents=[name], episodes=12, seeds=1, **extras)
-    save = store.Store.save
+    save = folders.Store.save
 
     def save_and_stop(folder, outcome):
         save(folder, outcome)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(store.Store, "save", save_and_stop)
-        patch.setattr(scheduling, "CHECKPOINT_BYTES_PER_SECOND", 1e30)
+        patch.setattr(folders.Store, "save", save_and_stop)
+        patch.setattr(workers, "CHECKPOINT_BYTES_PER_SECOND", 1e30)
         for expected in [*range(1, 12), 0]:
             with pytest.raises(KeyboardInterrupt):
                 play(out=tmp_path, checkpoint_seconds=1e-9)
@@ -134,7 +136,7 @@ def test_stopping_at_every_checkpoint_changes_nothing(name, extras, tmp_path, mo
 
 def test_an_interrupt_stops_the_threads(monkeypatch):
     """Were they not stopped, these runs would take years."""
-    ended, advance = threading.Semaphore(0), playing.advance
+    ended, advance = threading.Semaphore(0), one_run.advance
 
     def watched(job, until, progress):
         if job.key.seed == 1:
@@ -144,7 +146,7 @@ def test_an_interrupt_stops_the_threads(monkeypatch):
         finally:
             ended.release()
 
-    monkeypatch.setattr(scheduling, "advance", watched)
+    monkeypatch.setattr(workers, "advance", watched)
     with pytest.raises(KeyboardInterrupt):
         run(episodes=10**14, n_jobs=2)
     assert ended.acquire(timeout=120)
@@ -153,13 +155,13 @@ def test_an_interrupt_stops_the_threads(monkeypatch):
 def test_a_damaged_run_is_named_or_reads_the_same(tmp_path):
     expected = run(out=tmp_path, seeds=1, visits=True)
     (path,) = (tmp_path / "runs").iterdir()
-    whole, (original, _) = path.read_bytes(), archive.read_run(path)
+    whole, (original, _) = path.read_bytes(), files.read_run(path)
     flipped = [whole[:i] + bytes([whole[i] ^ 0x41]) + whole[i + 1 :] for i in range(0, len(whole), 5)]
     refused = []
     for content in [*flipped, *(whole[:i] for i in range(0, len(whole), 37))]:
         path.write_bytes(content)
         try:
-            np.testing.assert_equal(vars(archive.read_run(path)[0]), vars(original))
+            np.testing.assert_equal(vars(files.read_run(path)[0]), vars(original))
         except ValueError as error:
             refused.append(str(error))
     assert len(refused) > 0.8 * len(flipped)
@@ -174,10 +176,10 @@ def test_a_damaged_run_is_named_or_reads_the_same(tmp_path):
 def test_newer_formats_are_named(tmp_path, monkeypatch):
     run(out=tmp_path)
     path = next((tmp_path / "runs").iterdir())
-    outcome = archive.read_run(path)
+    outcome = files.read_run(path)
     with monkeypatch.context() as patch:
-        patch.setattr(archive, "FORMAT_VERSION", 2)
-        archive.write_run(path, *outcome)
+        patch.setattr(files, "FORMAT_VERSION", 2)
+        files.write_run(path, *outcome)
         run(out=tmp_path / "newer")
     for folder, name in [(tmp_path, path.name), (tmp_path / "newer", "experiment.json")]:
         with pytest.raises(ValueError, match=f"{name} has format 2.*upgrade"):

@@ -11,12 +11,10 @@ from typing import Annotated, Any, Self
 import pydantic
 from pydantic import Field
 
-from tabular_agents.experiments.environments import Source, is_file
-from tabular_agents.experiments.plan import Plan, check_size, distinct, seed_list
-from tabular_agents.experiments.recipes import Recipe
-from tabular_agents.experiments.results import Results
-from tabular_agents.experiments.running import execute
-from tabular_agents.experiments.runs import Settings
+from tabular_agents.experiments.plans.agents import Recipe
+from tabular_agents.experiments.plans.environments import Source, is_file
+from tabular_agents.experiments.plans.plan import Plan, check_size, distinct, seed_list
+from tabular_agents.experiments.plans.settings import Settings
 from tabular_envs import checks
 
 
@@ -129,15 +127,6 @@ class Experiment(_Section):
         settings = Settings(self.episodes, self.regret, self.starts, self.switches, self.visits)
         command = command and command + self.listing
         return Plan(distinct("environment", environments), distinct("agent", agents), seeds, settings, command)
-
-
-def run_experiment(experiment: str | os.PathLike[str] | Mapping[str, Any], **how: Any) -> Results:
-    """Run an experiment file, or a dict of the same shape.
-
-    The keywords are `compare`'s `out`, `n_jobs`, `progress` and `checkpoint_seconds`.
-    """
-    shown = dict(experiment) if isinstance(experiment, Mapping) else Path(experiment).name
-    return execute(Experiment.read(experiment).plan(f"run_experiment({shown!r})"), **how)
 
 
 def with_options(name: str, options: Mapping[str, Any]) -> str:

@@ -1,17 +1,21 @@
-"""`compare`, and the function behind it that every kind of experiment goes through."""
+"""`compare` and `run_experiment`, and the function behind them that every kind of experiment goes through."""
 
 import contextlib
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tabular_agents.experiments import scheduling, store
-from tabular_agents.experiments.environments import Source
-from tabular_agents.experiments.plan import Plan, labelled, seed_list
-from tabular_agents.experiments.progress import Progress, progress_bar
-from tabular_agents.experiments.recipes import Recipe
-from tabular_agents.experiments.results import Results
-from tabular_agents.experiments.runs import Failure, Settings
+from tabular_agents.experiments.analysis.results import Results
+from tabular_agents.experiments.plans.agents import Recipe
+from tabular_agents.experiments.plans.environments import Source
+from tabular_agents.experiments.plans.experiment_file import Experiment
+from tabular_agents.experiments.plans.plan import Plan, labelled, seed_list
+from tabular_agents.experiments.plans.settings import Settings
+from tabular_agents.experiments.running import workers
+from tabular_agents.experiments.running.progress import Progress, progress_bar
+from tabular_agents.experiments.running.record import Failure
+from tabular_agents.experiments.storage import folders
 from tabular_envs import checks
 
 
@@ -39,7 +43,7 @@ def compare(
     switches: bool = False,
     visits: bool = False,
     progress: bool = False,
-    checkpoint_seconds: float = scheduling.CHECKPOINT_SECONDS,
+    checkpoint_seconds: float = workers.CHECKPOINT_SECONDS,
 ) -> Results:
     """Run each agent on each environment under each seed, and measure its regret.
 
@@ -76,13 +80,22 @@ def compare(
     return execute(plan, out=out, n_jobs=n_jobs, progress=progress, checkpoint_seconds=checkpoint_seconds)
 
 
+def run_experiment(experiment: str | os.PathLike[str] | Mapping[str, Any], **how: Any) -> Results:
+    """Run an experiment file, or a dict of the same shape.
+
+    The keywords are `compare`'s `out`, `n_jobs`, `progress` and `checkpoint_seconds`.
+    """
+    shown = dict(experiment) if isinstance(experiment, Mapping) else Path(experiment).name
+    return execute(Experiment.read(experiment).plan(f"run_experiment({shown!r})"), **how)
+
+
 def execute(
     plan: Plan,
     *,
     out: str | os.PathLike[str] | None = None,
     n_jobs: int = -1,
     progress: bool = False,
-    checkpoint_seconds: float = scheduling.CHECKPOINT_SECONDS,
+    checkpoint_seconds: float = workers.CHECKPOINT_SECONDS,
 ) -> Results:
     """Play the runs of `plan` that `out` does not hold yet, and return all of them."""
     if checks.integer("n_jobs", n_jobs, -(2**16)) == 0:
@@ -90,14 +103,14 @@ def execute(
     checks.number("checkpoint_seconds", checkpoint_seconds, 0, strict=True)
     episodes, failures = plan.settings.episodes, []
     with contextlib.ExitStack() as stack:
-        folder = None if out is None else stack.enter_context(store.opened(Path(out), plan))
+        folder = None if out is None else stack.enter_context(folders.opened(Path(out), plan))
         finished = dict(folder.finished) if folder else {}
         keys = list(plan.keys())
         missing = [key for key in keys if key not in finished]
         checkpoints = {key: folder.checkpoints.pop(key) for key in missing if folder and key in folder.checkpoints}
         bar = stack.enter_context(progress_bar(len(missing) * episodes)) if progress else Progress()
         seconds = checkpoint_seconds if folder else None
-        outcomes: Any = scheduling.play_all(plan, missing, checkpoints, n_jobs, seconds, bar)
+        outcomes: Any = workers.play_all(plan, missing, checkpoints, n_jobs, seconds, bar)
         for outcome in stack.enter_context(contextlib.closing(outcomes)):
             if isinstance(outcome, Failure):
                 failures.append(outcome)
@@ -108,7 +121,7 @@ def execute(
                 folder.save(outcome)
             if not outcome.state:
                 finished[outcome.key] = outcome
-    results = Results(store.Manifest.of(plan), [finished[key] for key in keys if key in finished])
+    results = Results(folders.Manifest.of(plan), [finished[key] for key in keys if key in finished])
     results.reused = len(keys) - len(missing)
     if failures:
         raise RunsFailedError(sorted(failures), results)

@@ -10,9 +10,10 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from tabular_agents.experiments import archive, presentation
-from tabular_agents.experiments.plots import KINDS, PANEL, number
-from tabular_agents.experiments.results import Results
+from tabular_agents.experiments.analysis import presentation
+from tabular_agents.experiments.analysis.plots import KINDS, PANEL, number
+from tabular_agents.experiments.analysis.results import Results
+from tabular_agents.experiments.storage import files
 
 _MOST_LISTED = 30
 _STYLE = """
@@ -43,7 +44,7 @@ def write_report(results: Results, path: str | os.PathLike[str], *, title: str =
         raise ValueError("no run has finished yet, so there is nothing to report")
     head = '<!doctype html>\n<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
     parts = [head, _tag("title", title), f"<style>{_STYLE}</style>", _tag("h1", title), *_body(results), "</html>\n"]
-    with archive.replacing(Path(path)) as file:
+    with files.replacing(Path(path)) as file:
         file.write("\n".join(parts).encode())
 
 

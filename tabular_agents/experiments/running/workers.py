@@ -15,10 +15,11 @@ from typing import Any
 
 import joblib
 
-from tabular_agents.experiments.plan import Plan
-from tabular_agents.experiments.playing import Job, advance
-from tabular_agents.experiments.progress import Progress
-from tabular_agents.experiments.runs import Failure, Key, Run
+from tabular_agents.experiments.plans.plan import Plan
+from tabular_agents.experiments.plans.settings import Key
+from tabular_agents.experiments.running.one_run import Job, advance
+from tabular_agents.experiments.running.progress import Progress
+from tabular_agents.experiments.running.record import Failure, Run
 
 CHECKPOINT_SECONDS = 10.0
 CHECKPOINT_BYTES_PER_SECOND = 3e6
@@ -56,7 +57,7 @@ def _remote() -> bool:
 def _dask_backend() -> Any:
     if type(_chosen_backend()).__name__ != "DaskDistributedBackend":
         return None
-    from tabular_agents.experiments.dask_backend import ReportingBackend
+    from tabular_agents.experiments.running.dask_backend import ReportingBackend
 
     return ReportingBackend.like(_chosen_backend())
 

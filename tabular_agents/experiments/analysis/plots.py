@@ -9,8 +9,8 @@ from matplotlib import colors, ticker
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike, NDArray
 
-from tabular_agents.experiments.runs import kept_episodes
-from tabular_agents.experiments.statistics import estimate, exponent
+from tabular_agents.experiments.analysis.statistics import estimate, exponent
+from tabular_agents.experiments.running.record import kept_episodes
 from tabular_envs import arrays, checks
 from tabular_envs.arrays import Floats
 

@@ -4,8 +4,6 @@ import contextlib
 import copy
 import itertools
 import json
-import random
-import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,20 +11,20 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.utils import seeding
 from numpy.typing import NDArray
 
 from tabular_agents.core.agent import Agent
-from tabular_agents.core.loop import BATCH_SECONDS, Loop, obstacle_to_compiling
-from tabular_agents.experiments.environments import Instance
-from tabular_agents.experiments.progress import Progress
-from tabular_agents.experiments.recipes import Recipe
-from tabular_agents.experiments.runs import Key, Run, Settings, kept_episodes
+from tabular_agents.core.loop import BATCH_SECONDS, Loop
+from tabular_agents.experiments.plans.agents import Recipe
+from tabular_agents.experiments.plans.environments import Instance
+from tabular_agents.experiments.plans.rehearsal import environment_for, generator_for, own_global_generators
+from tabular_agents.experiments.plans.settings import Key, Settings, start_sequence
+from tabular_agents.experiments.running.progress import Progress
+from tabular_agents.experiments.running.record import Run, kept_episodes
 from tabular_envs import MDP, RegretWrapper, checks, evaluate, regret_lower_bound
 
 _STRETCH = 2**16
 """The most episodes for which start states or a wrapper's records are held at once."""
-_global_generators = threading.RLock()
 
 Batches = Iterator[tuple[NDArray[np.float64], int]]
 
@@ -43,30 +41,14 @@ class Job:
     checkpoint: Run | None = None
 
 
-def rehearse(instance: Instance, recipe: Recipe, seed: int, settings: Settings) -> tuple[Any, bool]:
-    """Build an agent as a run would, check it, and say whether the compiled loop can play it."""
-    with _own_global_generators(seed):
-        agent = recipe.build(_environment(instance, recipe, settings), seed, settings.episodes)
-    needs = {"act": "an agent", "observe": "an agent"}
-    if settings.regret == "exact" or settings.starts == "worst":
-        needs["policy"] = "exact regret" if settings.regret == "exact" else "the worst start"
-    for method, purpose in needs.items():
-        if not callable(getattr(agent, method, None)):
-            raise TypeError(f"{purpose} needs the method {method}(), which {type(agent).__name__} lacks")
-    if isinstance(agent, Agent) and agent.horizon != instance.mdp.horizon:
-        raise ValueError(f"the agent's horizon is {agent.horizon}, but the environment's is {instance.mdp.horizon}")
-    compilable = isinstance(agent, Agent) and not obstacle_to_compiling(agent, instance.mdp, _generator(seed))
-    return agent, compilable and instance.transparent and not settings.adaptive
-
-
 def advance(job: Job, until: float, progress: Progress) -> Run:
     """Play to the end or, in the compiled loop, until that `time.monotonic()`."""
     mdp, settings, seed = job.instance.mdp, job.settings, job.key.seed
     kept = kept_episodes(settings.episodes)
     sizes = (mdp.n_states, mdp.n_actions, mdp.horizon)
     run = copy.copy(job.checkpoint) or Run(job.key, job.instance.fingerprint(), *sizes, mdp.optimal.value)
-    with contextlib.nullcontext() if job.compiled else _own_global_generators(seed):
-        env = _environment(job.instance, job.recipe, settings)
+    with contextlib.nullcontext() if job.compiled else own_global_generators(seed):
+        env = environment_for(job.instance, job.recipe, settings)
         agent = job.recipe.build(env, seed, settings.episodes)
         player = _Compiled(agent, mdp, settings, run) if job.compiled else _Stepped(agent, env, mdp, settings, run)
         began = None
@@ -85,20 +67,12 @@ def advance(job: Job, until: float, progress: Progress) -> Run:
     return run
 
 
-def start_sequence(settings: Settings, mdp: MDP) -> NDArray[np.int64] | None:
-    """The start states to repeat, if they are fixed in advance."""
-    if isinstance(settings.starts, list):
-        checks.index("start state", max(settings.starts), mdp.n_states)
-        return np.array(settings.starts)
-    return np.arange(mdp.n_states) if settings.starts == "cycle" else None
-
-
 class _Compiled:
     clock = staticmethod(time.thread_time)
 
     def __init__(self, agent: Agent, mdp: MDP, settings: Settings, run: Run) -> None:
         self.agent, self.settings, self.run, self.starts = agent, settings, run, start_sequence(settings, mdp)
-        self.generator = _generator(run.key.seed)
+        self.generator = generator_for(run.key.seed)
         parts: dict[str, dict[str, NDArray[Any]]] = {"agent": {}, "audit": {}, "loop": {}}
         for name, array in run.state.items():
             part, _, rest = name.partition(".")
@@ -197,27 +171,3 @@ class _Stepped:
     def _switches(self) -> int:
         previous, self.policy = self.policy, np.atleast_3d(np.array(self.agent.policy()))
         return 0 if previous is None else int((previous != self.policy).any(axis=2).sum())
-
-
-def _environment(instance: Instance, recipe: Recipe, settings: Settings) -> gym.Env[Any, Any]:
-    """A user's factory gets the user's own environment, unless starts are chosen, which toy-text tasks ignore."""
-    return instance.make(bare=recipe.name is not None or settings.starts is not None)
-
-
-def _generator(seed: int) -> np.random.Generator:
-    """The one that `env.reset(seed=seed)` creates."""
-    return seeding.np_random(seed)[0]
-
-
-@contextlib.contextmanager
-def _own_global_generators(seed: int) -> Iterator[None]:
-    """Agents that call `random` or `np.random` directly are reproducible too, and leave the caller's state alone."""
-    with _global_generators:
-        saved = random.getstate(), np.random.get_state()  # noqa: NPY002
-        random.seed(seed)
-        np.random.seed(seed % 2**32)  # noqa: NPY002
-        try:
-            yield
-        finally:
-            random.setstate(saved[0])
-            np.random.set_state(saved[1])  # noqa: NPY002

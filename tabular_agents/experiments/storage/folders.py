@@ -19,11 +19,12 @@ from typing import TYPE_CHECKING, Any
 
 import filelock
 
-from tabular_agents.experiments import archive
-from tabular_agents.experiments.runs import Key, Run, kept_episodes
+from tabular_agents.experiments.plans.settings import Key
+from tabular_agents.experiments.running.record import Run, kept_episodes
+from tabular_agents.experiments.storage import files
 
 if TYPE_CHECKING:
-    from tabular_agents.experiments.plan import Plan
+    from tabular_agents.experiments.plans.plan import Plan
 
 MANIFEST = "experiment.json"
 _PACKAGES = ("tabular-regret", "numpy", "numba", "scipy", "gymnasium", "joblib", "stable-baselines3", "torch")
@@ -76,10 +77,8 @@ class Store:
         self.stamps = {agent: self.manifest.stamp(agent) for agent in self.manifest.agents}
 
     def save(self, run: Run) -> None:
-        name = archive.file_name(run.key)
-        archive.write_run(
-            self.folder / ("checkpoints" if run.state else "runs") / name, run, self.stamps[run.key.agent]
-        )
+        name = files.file_name(run.key)
+        files.write_run(self.folder / ("checkpoints" if run.state else "runs") / name, run, self.stamps[run.key.agent])
         if not run.state:
             (self.folder / "checkpoints" / name).unlink(missing_ok=True)
 
@@ -89,7 +88,7 @@ def read(folder: Path, *, checkpoints: bool = False) -> Store:
     store = Store(folder, manifest, {}, {})
     for part, runs in [("runs", store.finished), ("checkpoints", store.checkpoints)][: 1 + checkpoints]:
         for path in sorted(folder.glob(f"{part}/[!.]*.npz")):
-            run, stamp = archive.read_run(path)
+            run, stamp = files.read_run(path)
             if stamp != store.stamps.get(run.key.agent) or run.key.env not in manifest.environments:
                 raise ValueError(
                     f"{path} belongs to another experiment than {folder / MANIFEST} describes: move it out"
@@ -115,11 +114,11 @@ def opened(folder: Path, plan: "Plan") -> Iterator[Store]:
         store = Store(folder, manifest, {}, {})
         if (folder / MANIFEST).exists() or any(folder.glob("runs/*.npz")):
             store = _extended(read(folder, checkpoints=True), manifest, plan)
-        with archive.replacing(folder / MANIFEST) as file:
-            file.write(archive.encode(asdict(store.manifest), indent=1))
+        with files.replacing(folder / MANIFEST) as file:
+            file.write(files.encode(asdict(store.manifest), indent=1))
         for part in ("runs", "checkpoints"):
             (folder / part).mkdir(exist_ok=True)
-            for draft in folder.glob(f"{part}/*{archive.DRAFT}"):
+            for draft in folder.glob(f"{part}/*{files.DRAFT}"):
                 draft.unlink()
         yield store
     finally:
@@ -147,8 +146,8 @@ def free_folder(stem: Path, plan: "Plan", *, growing: bool) -> Path:
 def _read_manifest(folder: Path) -> Manifest:
     if not (folder / MANIFEST).is_file():
         raise ValueError(f"{folder} is not a results folder: it has no {MANIFEST}")
-    with archive.reading(folder / MANIFEST, "restore it, or choose another folder"):
-        manifest = Manifest(**archive.decode((folder / MANIFEST).read_bytes()))
+    with files.reading(folder / MANIFEST, "restore it, or choose another folder"):
+        manifest = Manifest(**files.decode((folder / MANIFEST).read_bytes()))
         for key in manifest.planned():
             if key.env not in manifest.environments or "fingerprint" not in manifest.agents[key.agent]:
                 raise KeyError(key)

@@ -7,7 +7,7 @@ from typing import Any
 
 from numba.core import event
 
-from tabular_agents.experiments.runs import Key
+from tabular_agents.experiments.plans.settings import Key
 
 
 class Progress:

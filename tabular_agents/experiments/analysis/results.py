@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tabular_agents.experiments import archive, store
-from tabular_agents.experiments.runs import Key, Run, kept_episodes
+from tabular_agents.experiments.plans.settings import Key
+from tabular_agents.experiments.running.record import Run, kept_episodes
+from tabular_agents.experiments.storage import files, folders
 from tabular_envs import checks
 from tabular_envs.arrays import Floats
 
@@ -22,7 +23,7 @@ SIZES = ("n_states", "n_actions", "horizon")
 
 def load_results(path: str | os.PathLike[str]) -> "Results":
     """Read all the finished runs in a results folder."""
-    folder = store.read(Path(path))
+    folder = folders.read(Path(path))
     envs, agents = list(folder.manifest.environments), list(folder.manifest.agents)
     order = sorted(folder.finished, key=lambda key: (envs.index(key.env), key.seed, agents.index(key.agent)))
     return Results(folder.manifest, [folder.finished[key] for key in order])
@@ -37,7 +38,7 @@ class Results:
         reused: How many runs the call that returned this found finished in its folder.
     """
 
-    def __init__(self, manifest: store.Manifest, runs: list[Run]) -> None:
+    def __init__(self, manifest: folders.Manifest, runs: list[Run]) -> None:
         self.manifest, self.reused = manifest, 0
         self.episodes = kept_episodes(manifest.settings["episodes"])
         groups: dict[tuple[str, str], list[Run]] = {
@@ -81,7 +82,7 @@ class Results:
         ]
         kept_envs, kept_agents = {x: old.environments[x] for x in chosen[0]}, {x: old.agents[x] for x in chosen[1]}
         runs = [run for run in self._runs if run.key.env in kept_envs and run.key.agent in kept_agents]
-        return Results(store.Manifest(old.settings, kept_envs, kept_agents, sessions), runs)
+        return Results(folders.Manifest(old.settings, kept_envs, kept_agents, sessions), runs)
 
     # Arrays
 
@@ -134,7 +135,7 @@ class Results:
         `final_rate` is the regret per episode over the last tenth of the run. `bytes` is the largest state,
         `us_per_step` the CPU time of environment, agent and measurement, and `switches` the mean if they were counted.
         """
-        from tabular_agents.experiments.statistics import estimate
+        from tabular_agents.experiments.analysis.statistics import estimate
 
         episodes = np.append(0, self.episodes)
         since = episodes.searchsorted(0.9 * episodes[-1], "right") - 1
@@ -161,7 +162,7 @@ class Results:
 
         `p_value` is the paired t-test's, and `p_holm` is corrected for all the rows. The intervals are not corrected.
         """
-        from tabular_agents.experiments.statistics import estimate, holm, paired_p_value
+        from tabular_agents.experiments.analysis.statistics import estimate, holm, paired_p_value
 
         rows = []
         for env in self.envs:
@@ -177,7 +178,7 @@ class Results:
 
     def growth(self, since: int | None = None, confidence: float = 0.95) -> "DataFrame":
         """The exponent b in mean regret = c K^b, fitted from episode `since` on; by default over the last decade."""
-        from tabular_agents.experiments.statistics import exponent
+        from tabular_agents.experiments.analysis.statistics import exponent
 
         last = int(self.episodes[-1])
         first = max(1, last // 10) if since is None else checks.index("since", checks.integer("since", since), last)
@@ -190,7 +191,7 @@ class Results:
 
     def scaling(self, parameter: str, confidence: float = 0.95) -> "DataFrame":
         """The exponent b in final regret = c x^b, across environments that differ in one size or option x."""
-        from tabular_agents.experiments.statistics import exponent
+        from tabular_agents.experiments.analysis.statistics import exponent
 
         sizes, finals = self._sweep(parameter)
         rows = [(agent, parameter, *exponent(sizes, samples, confidence)) for agent, samples in finals.items()]
@@ -209,7 +210,7 @@ class Results:
 
         Several environments get a panel each, and then an array of Axes is returned, unless `env` picks one.
         """
-        from tabular_agents.experiments import plots
+        from tabular_agents.experiments.analysis import plots
 
         if ax is None and env is None and len(self.envs) > 1:
             axes = plots.panels(len(self.envs))
@@ -223,13 +224,13 @@ class Results:
         self, parameter: str, ax: "Axes | None" = None, *, slopes: Mapping[str, float] | None = None, log_x: bool = True
     ) -> "Axes":
         """Draw final regret against a size or option of the environments, as `plot_scaling` does."""
-        from tabular_agents.experiments import plots
+        from tabular_agents.experiments.analysis import plots
 
         return plots.plot_scaling(*self._sweep(parameter), ax, parameter=parameter, slopes=slopes, log_x=log_x)
 
     def plot_visits(self, agent: str, ax: "Axes | None" = None, *, env: str | None = None) -> "Axes":
         """Draw a heat map of where an agent spent its steps."""
-        from tabular_agents.experiments import plots
+        from tabular_agents.experiments.analysis import plots
 
         return plots.plot_visits(self.visits(agent, env), ax, title=f"{agent} on {self._env(env)}")
 
@@ -265,7 +266,7 @@ class Results:
 def write_csv(table: "DataFrame", path: Path) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     texts = table.select_dtypes(exclude=["number", "bool"]).replace(r"^(?=\s*[=+\-@])", "'", regex=True)
-    with archive.replacing(path) as file:
+    with files.replacing(path) as file:
         table.assign(**{str(name): column for name, column in texts.items()}).to_csv(file, index=False)
 
 

@@ -14,7 +14,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from tabular_agents.experiments.runs import Key, Run
+from tabular_agents.experiments.plans.settings import Key
+from tabular_agents.experiments.running.record import Run
 
 FORMAT_VERSION = 1
 DRAFT = ".draft"

@@ -8,7 +8,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from tabular_agents.experiments import identity
+from tabular_agents.experiments.plans import identity
 from tabular_envs import MDP, TabularEnv, checks, env_options, list_envs, load_mdp
 from tabular_envs.formats import SUFFIXES
 from tabular_envs.stack import inspect_stack

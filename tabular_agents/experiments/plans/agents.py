@@ -10,7 +10,7 @@ import gymnasium as gym
 
 from tabular_agents import registry
 from tabular_agents.core.loop import Loop
-from tabular_agents.experiments import identity
+from tabular_agents.experiments.plans import identity
 from tabular_agents.native import sources
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from tabular_agents.experiments.plots import PANEL, number
-from tabular_agents.experiments.results import Results
+from tabular_agents.experiments.analysis.plots import PANEL, number
+from tabular_agents.experiments.analysis.results import Results
 
 
 def headline(results: Results) -> str:

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from tabular_agents.experiments import identity, playing
-from tabular_agents.experiments.environments import Source
-from tabular_agents.experiments.recipes import Recipe
-from tabular_agents.experiments.runs import Key, Settings
+from tabular_agents.experiments.plans import identity
+from tabular_agents.experiments.plans.agents import Recipe
+from tabular_agents.experiments.plans.environments import Source
+from tabular_agents.experiments.plans.rehearsal import rehearse
+from tabular_agents.experiments.plans.settings import Key, Settings, start_sequence
 from tabular_envs import checks
 
 MOST_RUNS = 1_000_000
@@ -46,10 +47,10 @@ class Plan:
             self.shared["starts"] += f" {identity.digest(self.settings.starts)}"
         for env, source in self.environments.items():
             instance = source.at(self.seeds[0])
-            playing.start_sequence(self.settings, instance.mdp)
+            start_sequence(self.settings, instance.mdp)
             for label, recipe in self.agents.items():
                 try:
-                    agent, self.compiled[env, label] = playing.rehearse(instance, recipe, self.seeds[0], self.settings)
+                    agent, self.compiled[env, label] = rehearse(instance, recipe, self.seeds[0], self.settings)
                 except (TypeError, ValueError) as error:
                     kind = TypeError if isinstance(error, TypeError) else ValueError
                     raise kind(f"{label} on {env}: {error}") from error

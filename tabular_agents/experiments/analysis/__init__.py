@@ -1,0 +1,1 @@
+"""Reading it: tables, statistics, plots and the report."""

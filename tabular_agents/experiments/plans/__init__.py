@@ -1,0 +1,1 @@
+"""What to run: environments, agents, seeds and settings, checked before anything starts."""

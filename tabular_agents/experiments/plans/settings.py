@@ -1,0 +1,59 @@
+"""What names a run, and what all the runs of an experiment share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tabular_envs import MDP, checks
+from tabular_envs.regret import KINDS
+
+START_RULES = ("cycle", "worst")
+
+Starts = None | str | list[int] | Callable[[int, Any], int]
+
+
+class Key(NamedTuple):
+    env: str
+    agent: str
+    seed: int
+
+    def __str__(self) -> str:
+        return f"{self.agent} on {self.env}, seed {self.seed}"
+
+
+@dataclass
+class Settings:
+    """What all the runs of an experiment share. `compare` documents each."""
+
+    episodes: int
+    regret: str = "gap"
+    starts: Starts = None
+    switches: bool = False
+    visits: bool = False
+
+    def __post_init__(self) -> None:
+        self.episodes = checks.integer("episodes", self.episodes)
+        checks.choice("kind of regret", self.regret, KINDS)
+        self.switches, self.visits = checks.flag("switches", self.switches), checks.flag("visits", self.visits)
+        if isinstance(self.starts, str):
+            checks.choice("rule of start states", self.starts, START_RULES)
+        elif self.starts is not None and not callable(self.starts):
+            if np.ndim(self.starts) != 1 or not len(self.starts):
+                raise ValueError(f"starts must be a list of states, a rule's name or a function, not {self.starts!r}")
+            self.starts = [checks.integer("a start state", state, 0) for state in self.starts]
+
+    @property
+    def adaptive(self) -> bool:
+        """Whether a start state depends on the agent, and so is chosen in Python before each episode."""
+        return self.starts == "worst" or callable(self.starts)
+
+
+def start_sequence(settings: Settings, mdp: MDP) -> NDArray[np.int64] | None:
+    """The start states to repeat, if they are fixed in advance."""
+    if isinstance(settings.starts, list):
+        checks.index("start state", max(settings.starts), mdp.n_states)
+        return np.array(settings.starts)
+    return np.arange(mdp.n_states) if settings.starts == "cycle" else None

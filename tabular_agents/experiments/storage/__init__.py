@@ -1,0 +1,1 @@
+"""Keeping it: results folders, and the checks that let a stored run be used again."""
