@@ -6,11 +6,12 @@ Importing the package registers its ids with Gymnasium.
 from tabular_envs.env import TabularEnv
 from tabular_envs.formats import load_mdp, save_mdp
 from tabular_envs.formats.action_major import from_action_major, to_action_major
+from tabular_envs.induction import Solution
 from tabular_envs.mdp import MDP
 from tabular_envs.measures import Hardness, hardness
 from tabular_envs.models.lower_bounds import regret_lower_bound
 from tabular_envs.pictures import draw_mdp
-from tabular_envs.planning import Solution, evaluate, solve
+from tabular_envs.planning import evaluate, solve
 from tabular_envs.registry import env_options, list_envs, register
 from tabular_envs.regret import RegretWrapper
 from tabular_envs.stack import mdp_of

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from tabular_envs import arrays, checks
 from tabular_envs.arrays import Floats, frozen
+from tabular_envs.induction import Backup, Solution, solve
 from tabular_envs.outcomes import Outcomes
-from tabular_envs.planning import Backup, Solution, solve
 from tabular_envs.sampling import Sampler
 
 

@@ -1,96 +1,26 @@
-"""Backward induction: Q_h = r_h + P_h V_{h+1}, from V_H = 0 and with no discount."""
+"""The values of a user's model and policy, both checked first."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tabular_envs import arrays, checks
-from tabular_envs.arrays import Floats, frozen
-
-if TYPE_CHECKING:
-    from tabular_envs.mdp import MDP
-
-DENSE_FILL = 1 / 3
-"""The share of positive probabilities from which a dense product beats a sparse one."""
-SMALL_KERNEL = 4096
-"""Entries per step up to which a dense product wins however few are positive."""
-BLOCK_ROWS, DENSE_STATES = 32, 10_000
-"""OpenBLAS uses one thread on a block of up to this size. Equal blocks round every row alike on any thread count."""
+from tabular_envs import arrays, induction
+from tabular_envs.arrays import frozen
+from tabular_envs.induction import Solution
+from tabular_envs.mdp import MDP
 
 
-@dataclass(frozen=True, eq=False)
-class Solution:
-    """The values of a policy: `q[h, s, a]`, `v[h, s]`, and `value`, the mean of `v[0]` over the start states."""
-
-    q: Floats
-    v: Floats
-    value: float
-    evaluated: NDArray[Any] | None = None
-
-    @cached_property
-    def policy(self) -> NDArray[Any]:
-        """From `solve`, the first optimal action `[h, s]`. From `evaluate`, the policy that was given."""
-        return frozen(self.q.argmax(axis=2)) if self.evaluated is None else self.evaluated
-
-    @cached_property
-    def gaps(self) -> Floats:
-        """`v[h, s] - q[h, s, a]`. From `solve`, it is what playing `a` loses, and is never negative."""
-        return frozen(self.v[:, :, None] - self.q)
-
-
-class Backup:
-    """Multiplies next values by a model's kernel, which is held dense or sparse, whichever is faster."""
-
-    def __init__(self, mdp: "MDP") -> None:
-        outcomes, pairs = mdp.outcomes, mdp.n_states * mdp.n_actions
-        steps = (len(outcomes.offsets) - 1) // pairs
-        entries = pairs * mdp.n_states
-        filled = len(outcomes.probabilities) >= DENSE_FILL * steps * entries
-        self.pairs = pairs
-        if entries <= SMALL_KERNEL or (filled and mdp.n_states <= DENSE_STATES):
-            kernels = outcomes.without_endings().dense().reshape(steps, pairs, mdp.n_states)
-            rows = min(BLOCK_ROWS, pairs + -pairs % 4)
-            if pairs % rows:
-                kernels = np.pad(kernels, ((0, 0), (0, -pairs % rows), (0, 0)))
-            self.kernels = list(kernels.reshape(steps, -1, rows, mdp.n_states))
-        elif steps == 1:
-            self.kernels = [mdp.continuation]
-        else:
-            self.kernels = [mdp.continuation[h * pairs : (h + 1) * pairs] for h in range(steps)]
-
-    def __call__(self, h: int, next_values: Floats) -> Floats:
-        """The expected next value of each of the S*A pairs at step `h`. After a terminal transition it is 0."""
-        return (self.kernels[h % len(self.kernels)] @ next_values).ravel()[: self.pairs]
-
-
-def solve(mdp: "MDP") -> Solution:
+def solve(mdp: MDP) -> Solution:
     """The optimal values and an optimal policy."""
-    _check(mdp)
-
-    def maximise_by_state(h: int, q: Floats, v: Floats) -> None:
-        q.max(axis=1, out=v)
-
-    def maximise_by_action(h: int, q: Floats, v: Floats) -> None:
-        np.maximum(q[:, 0], q[:, -1], out=v)
-        for a in range(1, mdp.n_actions - 1):
-            np.maximum(v, q[:, a], out=v)
-
-    few_actions = mdp.n_actions <= min(32, 4 + mdp.n_states // 16)  # NumPy is slow at reducing a short last axis
-    return _induct(mdp, maximise_by_action if few_actions else maximise_by_state)
+    expect_mdp(mdp)
+    return induction.solve(mdp)
 
 
-def evaluate(mdp: "MDP", policy: ArrayLike) -> Solution:
+def evaluate(mdp: MDP, policy: ArrayLike) -> Solution:
     """The values of a policy given as actions `[h, s]` or as probabilities `[h, s, a]`."""
-    _check(mdp)
-    table = checked_policy(policy, (mdp.horizon, mdp.n_states, mdp.n_actions))
-    if table.ndim == 3:
-        return _induct(mdp, lambda h, q, v: np.einsum("sa,sa->s", q, table[h], out=v), table)
-    firsts = np.arange(mdp.n_states) * mdp.n_actions
-    return _induct(mdp, lambda h, q, v: q.take(firsts + table[h], out=v), table)
+    expect_mdp(mdp)
+    return induction.evaluate(mdp, checked_policy(policy, (mdp.horizon, mdp.n_states, mdp.n_actions)))
 
 
 def checked_policy(policy: ArrayLike, shape: tuple[int, ...]) -> NDArray[Any]:
@@ -107,28 +37,6 @@ def checked_policy(policy: ArrayLike, shape: tuple[int, ...]) -> NDArray[Any]:
     return frozen(table.astype(np.intp))
 
 
-def expect_mdp(mdp: "MDP") -> None:
-    from tabular_envs.mdp import MDP  # which is built on this module
-
+def expect_mdp(mdp: MDP) -> None:
     if not isinstance(mdp, MDP):
         raise TypeError(f"expected an MDP, not {type(mdp).__name__}: mdp_of(env) gives the model of an environment")
-
-
-def _check(mdp: "MDP") -> None:
-    expect_mdp(mdp)
-    sizes = f"H = {mdp.horizon:,}, S = {mdp.n_states:,} and A = {mdp.n_actions:,}"
-    checks.fits(f"the values for {sizes}", 16 * mdp.horizon * mdp.n_states * (mdp.n_actions + 1))
-
-
-def _induct(
-    mdp: "MDP", fill_v: Callable[[int, Floats, Floats], object], policy: NDArray[Any] | None = None
-) -> Solution:
-    q = np.empty((mdp.horizon, mdp.n_states, mdp.n_actions))
-    v = np.empty(q.shape[:2])
-    rewards, backup = np.broadcast_to(mdp.rewards, q.shape), mdp.backup
-    q[-1] = rewards[-1]
-    fill_v(mdp.horizon - 1, q[-1], v[-1])
-    for h in reversed(range(mdp.horizon - 1)):
-        np.add(rewards[h], backup(h, v[h + 1]).reshape(q.shape[1:]), out=q[h])
-        fill_v(h, q[h], v[h])
-    return Solution(frozen(q), frozen(v), float((mdp.initial_distribution * v[0]).sum()), policy)
