@@ -28,7 +28,12 @@ def read(path: Path) -> dict[str, Any]:
     if "format_version" in stored:
         stored["transitions"] = _pop_outcomes(stored)
     shape = np.shape(stored.get("P", ()))
+    for short, name in _SHORT_NAMES.items():
+        if short in stored and name in stored:
+            raise ValueError(f"the arrays {short} and {name} both give the {name}: keep one")
     arguments = {checks.choice("array", _SHORT_NAMES.get(name, name), _ARGUMENTS): x for name, x in stored.items()}
+    if np.ndim(arguments.get("transition_rewards", 0)) >= 3:
+        arguments.setdefault("rewards", np.zeros(arguments["transition_rewards"].shape[-3:-1]))
     for name in ("transitions", "rewards"):
         if name not in arguments:
             raise ValueError(f"there is no array named {name}")
@@ -37,6 +42,8 @@ def read(path: Path) -> dict[str, Any]:
             raise ValueError(
                 f"P of shape {shape} could be [s, a, s_next] or [a, s, s_next]: store the first, named transitions"
             )
+        if "transition_rewards" in arguments:
+            raise ValueError("with an action-major P, rewards that depend on the next state go in R, as [a, s, s_next]")
         arguments |= action_major.convert(arguments["transitions"], arguments["rewards"])
     if np.ndim(arguments["transitions"]) == 4:
         arguments.setdefault("horizon", len(arguments["transitions"]))

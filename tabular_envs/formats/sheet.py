@@ -1,12 +1,9 @@
 """The columns of a table as people type it and spreadsheets save it. Every fault is reported with its row."""
 
 import csv
-import difflib
 import io
-import json
 import math
 import re
-import unicodedata
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -16,57 +13,42 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabular_envs import checks
+from tabular_envs.formats import headings
+from tabular_envs.formats.headings import REQUIRED, clean
 
-REQUIRED = ("state", "action", "next_state", "probability", "reward")
-SYNONYMS = {
-    "state": ("s", "from", "from_state", "current_state"),
-    "action": ("a",),
-    "next_state": ("s'", "s_next", "next_s", "state'", "next", "to", "to_state", "new_state"),
-    "probability": ("p", "prob", "transition_probability"),
-    "reward": ("r",),
-    "step": ("h", "time_step"),
-    "terminal": ("terminated", "done", "is_terminal"),
-    "start": ("initial", "start_probability", "initial_probability", "initial_distribution"),
-    "noise": ("reward_noise",),
-    "horizon": (),
-    "reward_low": (),
-    "reward_high": (),
-}
 TRUTH = {"true": 1.0, "yes": 1.0, "y": 1.0, "t": 1.0, "x": 1.0, "false": 0.0, "no": 0.0, "n": 0.0, "f": 0.0}
 
 BYTES_PER_CHARACTER = 32
 """What reading takes at the peak, for each byte of the file."""
 
+_DISCOUNT = re.compile(r"\b(discount([ _]?(factor|rate))?|gamma|γ)\W*(is |of )?[.,]?\d", re.IGNORECASE)
 _PLAIN = re.compile(r"-?(0\.\d+|\d{1,15}(\.\d{4,})?)")
 _EITHER_MARK = re.compile(r"[-+(]?[1-9]\d{0,2}[.,]\d{3}\)?")  # 1,234 may be a little over 1 or over 1000
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '])\d{3}(\1\d{3})*((?!\1)[.,]\d*)?")
 
 
-def _key(heading: str) -> str:
-    return re.sub(r"\(.*\)|[^\w']|_", "", clean(heading).casefold())
-
-
-def clean(cell: str) -> str:
-    """A cell without stray spaces and typographic look-alikes."""
-    return " ".join(unicodedata.normalize("NFKC", cell).replace("\u2019", "'").split())
-
-
-_COLUMNS = {_key(heading): name for name, others in SYNONYMS.items() for heading in (name, *others)}
-
-
 class Sheet:
-    """The known columns below the header row. Titles, empty rows, notes, totals and other columns are passed over."""
+    """The known columns below the header row. Titles, empty rows, notes and totals are passed over."""
 
     def __init__(self, path: Path) -> None:
+        import ftfy  # slow to import, and most programs read no table
+
         checks.fits("reading it", BYTES_PER_CHARACTER * path.stat().st_size)
-        data = path.read_bytes()
-        self.separator, header, rows = _find_header(data.decode(json.detect_encoding(data), "backslashreplace"))
-        positions = _positions(header)
+        text, _ = ftfy.guess_bytes(path.read_bytes())
+        self.separator, header, rows = _find_header(text.removeprefix("\ufeff"))
+        positions, unread = headings.positions(header), headings.unread(header)
         self.lines: list[int] = []
         self.columns: dict[str, list[str]] = {name: [] for name in positions}
         for line, cells in rows:
             cells += [""] * (len(header) - len(cells))
+            for position, meaning in unread.items():
+                if cells[position].strip() and cells != header:
+                    raise ValueError(
+                        f"the column {header[position]!r} seems to give {meaning}, which a table cannot hold under "
+                        f"that heading. {headings.ADVICE[meaning]}; if it is only a note, begin its heading with 'note'"
+                    )
             if cells == header or _is_remark(cells, positions):
+                _refuse_a_discount(line, cells)
                 continue
             if any(map(str.strip, cells[len(header) :])):
                 raise ValueError(f"row {line} has more cells than the header: quote any that holds {self.separator!r}")
@@ -120,16 +102,20 @@ def _find_header(text: str) -> tuple[str, list[str], Iterator[tuple[int, list[st
     """The separator with which one of the first rows names the columns, that row, and the rows below it."""
     closest: set[str | None] = set()
     for separator in ",;\t| ":
-        rows = _rows(text, separator)
+        rows, titles = _rows(text, separator), list[list[str]]()
         for line, cells in rows:
-            found = {_COLUMNS.get(_key(cell)) for cell in cells} & set(REQUIRED)
+            found = set(map(headings.column, cells)) & set(REQUIRED)
             if len(found) == len(REQUIRED):
+                for above, title in enumerate(titles, 1):
+                    _refuse_a_discount(above, title)
                 return separator, cells, rows
+            titles.append(cells)
             closest = max(closest, found, key=len)
             if line >= 100:
                 break
     missing = ", ".join(name for name in REQUIRED if name not in closest)
-    raise ValueError(f"the header must name the columns {', '.join(REQUIRED)}; found no {missing}")
+    costs = f". {headings.ADVICE['costs']}" if missing == "reward" and "cost" in text.casefold() else ""
+    raise ValueError(f"the header must name the columns {', '.join(REQUIRED)}; found no {missing}{costs}")
 
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -151,17 +137,9 @@ def _is_remark(cells: list[str], positions: dict[str, int]) -> bool:
     return first.startswith(("#", "total", "sum")) or not re.search(r"\d", numbers)
 
 
-def _positions(header: list[str]) -> dict[str, int]:
-    positions: dict[str, int] = {}
-    for position, heading in enumerate(header):
-        name = _COLUMNS.get(_key(heading))
-        if name and positions.setdefault(name, position) != position:
-            raise ValueError(f"the columns {header[positions[name]]!r} and {heading!r} both give the {name}")
-    absent = {key: name for key, name in _COLUMNS.items() if name not in positions}
-    for position, heading in enumerate(header):
-        if position not in positions.values() and (near := difflib.get_close_matches(_key(heading), absent, 1, 0.85)):
-            raise ValueError(f"unknown column {heading!r}: did you mean {absent[near[0]]!r}?")
-    return positions
+def _refuse_a_discount(line: int, cells: list[str]) -> None:
+    if _DISCOUNT.search(" ".join(cells)):
+        raise ValueError(f"row {line} gives a discount, which would be ignored. {headings.ADVICE['a discount']}")
 
 
 def _number(text: str, mark: str | None) -> float:

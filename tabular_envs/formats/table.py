@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from tabular_envs import arrays
 from tabular_envs.arrays import Floats
-from tabular_envs.formats.sheet import TRUTH, Sheet, clean
+from tabular_envs.formats.headings import clean
+from tabular_envs.formats.sheet import TRUTH, Sheet
 from tabular_envs.mdp import MDP
 from tabular_envs.outcomes import Outcomes, check_size
 
