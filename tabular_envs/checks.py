@@ -7,6 +7,8 @@ import operator
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 MAX_BYTES = 4 * 2**30
 """The most memory that one model, or the tables of one agent, may take."""
 
@@ -20,12 +22,19 @@ def integer(name: str, value: Any, low: int = 1) -> int:
     return int(value)
 
 
-def index(name: str, value: Any, size: int) -> int:
-    """Return a state or action in 0..size-1 as an int. NumPy integers and 0-d arrays are accepted."""
+def whole(name: str, value: Any) -> int:
+    """Return a state or action as an int. It may be a NumPy integer, or an array that holds just one."""
     try:
-        position = operator.index(value)
+        return operator.index(value)
     except TypeError:
+        if isinstance(value, np.ndarray) and value.shape == (1,) and value.dtype.kind in "iu":
+            return value.item()
         raise TypeError(f"{name} must be an integer, not {value!r}") from None
+
+
+def index(name: str, value: Any, size: int) -> int:
+    """Return a state or action in 0..size-1 as an int."""
+    position = value if type(value) is int else whole(name, value)
     if not 0 <= position < size:
         raise ValueError(f"{name} {position} is out of range: it must be in 0..{size - 1}")
     return position

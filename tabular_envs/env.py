@@ -19,6 +19,7 @@ class TabularEnv(gym.Env[Any, Any]):
     `[state, step]` and the horizon gives `terminated`, since no value lies beyond that last observation.
     In both modes, a terminal transition on the last step sets both flags.
     `start_state` replaces the model's initial distribution; `reset(options={"state": s})` chooses one episode's start.
+    Both take a state's name or its number.
 
     Attributes:
         state: The current state.
@@ -29,7 +30,7 @@ class TabularEnv(gym.Env[Any, Any]):
     metadata: dict[str, Any] = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}
 
     def __init__(
-        self, mdp: MDP, observe_step: bool = False, start_state: int | None = None, render_mode: str | None = None
+        self, mdp: MDP, observe_step: bool = False, start_state: int | str | None = None, render_mode: str | None = None
     ) -> None:
         expect_mdp(mdp)
         if render_mode is not None:
@@ -49,7 +50,7 @@ class TabularEnv(gym.Env[Any, Any]):
         chosen = None
         for name, value in (options or {}).items():
             checks.choice("reset option", name, ["state"])
-            chosen = checks.index("state", value, self._mdp.n_states)
+            chosen = self._mdp.find_state(value)
         super().reset(seed=seed)
         self.state = self._mdp.sampler.start(self.np_random) if chosen is None else chosen
         self.elapsed, self.played = 0, None

@@ -31,7 +31,7 @@ class MDP:
             reward, Gaussian noise aside, and also 0 if an episode can end early.
         transition_rewards: Paid on top of `rewards`, depending on the next state: `[s_next]`, or laid out like
             `transitions`.
-        terminal: True where a transition ends the episode: `[s_next]`, or laid out like `transitions`.
+        terminal: True or 1 where a transition ends the episode: `[s_next]`, or laid out like `transitions`.
         state_names, action_names: Labels for files, pictures and rendering.
         grid_columns: If the states are the cells of a grid, row by row, its width. Only pictures use it.
 
@@ -72,11 +72,11 @@ class MDP:
     ) -> None:
         horizon = checks.integer("horizon", horizon)
         rewards = arrays.numeric("rewards", rewards)
-        if rewards.ndim < 2 or rewards.shape[:-2] not in ((), (horizon,)) or rewards.size == 0:
-            raise ValueError(
-                f"rewards must have shape (S, A) or (H, S, A) with H = {horizon}, not {rewards.shape}; "
-                "rewards that depend on the next state go in transition_rewards"
-            )
+        # [s, a, s_next] must not pass for [h, s, a] where S happens to be H.
+        like_kernel = isinstance(transitions, np.ndarray) and transitions.shape == rewards.shape
+        by_next_state = like_kernel and rewards.ndim == 3 and rewards.shape[1] != rewards.shape[2]
+        if rewards.ndim < 2 or rewards.shape[:-2] not in ((), (horizon,)) or rewards.size == 0 or by_next_state:
+            raise ValueError(_misshapen_rewards(rewards.shape, horizon))
         checks.fits(f"rewards of shape {rewards.shape}", 24 * rewards.size)
         rewards = arrays.finite("rewards", rewards)
         n_states, n_actions = rewards.shape[-2:]
@@ -90,10 +90,7 @@ class MDP:
         if transition_rewards is not None:
             outcomes = replace(outcomes, rewards=outcomes.look_up("transition_rewards", transition_rewards))
         if terminal is not None:
-            flags = outcomes.look_up("terminal", terminal)
-            if not np.isin(flags, (0, 1)).all() or (np.ndim(terminal) == 1 and np.asarray(terminal).dtype != bool):
-                raise ValueError("terminal must hold True or False for each state or transition, not state numbers")
-            outcomes = replace(outcomes, terminal=flags.astype(bool))
+            outcomes = replace(outcomes, terminal=outcomes.look_up("terminal", _mask(terminal, n_states)) != 0)
 
         if initial_distribution is None:
             initial_distribution = np.arange(n_states) == 0
@@ -207,10 +204,32 @@ class MDP:
             vars(self)["_latest_horizon"] = latest
         return latest
 
-    def with_start(self, state: int) -> "MDP":
-        """The same model, with every episode starting in `state`."""
+    def find_state(self, state: int | str, what: str = "state") -> int:
+        """The number of a state that is given by its name or its number. An integer that could be either is refused."""
+        names = self.state_names
+        if names is None:
+            return checks.index(what, state, self.n_states)
+        if isinstance(state, str):
+            return self._numbers[state if state in self._numbers else checks.choice(what, state, names)]
+        number = checks.whole(what, state)
+        named = self._numbers.get(str(number))
+        if named is None:
+            return checks.index(what, number, self.n_states)
+        if named != number and 0 <= number < self.n_states:
+            raise ValueError(
+                f"{what} {number} is ambiguous, since the states are named by other numbers than their own: "
+                f"write '{number}' for the state of that name, or {names[number]!r} for the one observed as {number}"
+            )
+        return named
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.state_names or ())}
+
+    def with_start(self, state: int | str) -> "MDP":
+        """The same model, with every episode starting in `state`, a name or a number."""
         start = np.zeros(self.n_states)
-        start[checks.index("start_state", state, self.n_states)] = 1.0
+        start[self.find_state(state, "start_state")] = 1.0
         return self if np.array_equal(start, self.initial_distribution) else self._changed(initial_distribution=start)
 
     def fingerprint(self) -> str:
@@ -248,6 +267,28 @@ class MDP:
     def __repr__(self) -> str:
         kind = "step-dependent" if self.step_dependent else "stationary"
         return f"<MDP: {self.n_states} states, {self.n_actions} actions, horizon {self.horizon}, {kind}>"
+
+
+def _misshapen_rewards(shape: tuple[int, ...], horizon: int) -> str:
+    message = f"rewards must have shape (S, A) or (H, S, A) with H = {horizon}, not {shape}"
+    if len(shape) == 1:
+        return f"{message}: if they are paid in the state that is left, pass np.outer(rewards, np.ones(A))"
+    if len(shape) in (3, 4) and shape[-3] == shape[-1]:
+        return f"{message}: if they are [s, a, s_next], pass them as transition_rewards, with rewards=np.zeros((S, A))"
+    return message
+
+
+def _mask(terminal: Any, n_states: int) -> Any:
+    """Flags, which a list of state numbers must not pass for."""
+    flags = terminal.tocsr().data if arrays.is_sparse(terminal) else arrays.numeric("terminal", terminal)
+    listed = not arrays.is_sparse(terminal) and flags.ndim < 2 and flags.dtype != bool
+    only_state = n_states == 1 and not flags.any()  # [0] may be that state's number, or its flag
+    if not np.isin(flags, (0, 1)).all() or (listed and (flags.shape != (n_states,) or only_state)):
+        raise ValueError(
+            "terminal must hold True or False for each state or transition, not state numbers: "
+            f"np.isin(range({n_states}), numbers) gives that"
+        )
+    return terminal
 
 
 def _deviations(noise: Any, horizon: int, n_states: int, n_actions: int) -> Floats | None:

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from numpy.typing import ArrayLike
 
-from tabular_envs import checks
 from tabular_envs.formats import npz, table
 from tabular_envs.mdp import MDP
 from tabular_envs.planning import expect_mdp
@@ -37,9 +36,7 @@ def load_mdp(
             mdp = mdp.with_horizon(horizon)
         if start_state is None:
             return mdp
-        if mdp.state_names is None:
-            return mdp.with_start(checks.index("start_state", start_state, mdp.n_states))
-        return mdp.with_start(mdp.state_names.index(checks.choice("start_state", str(start_state), mdp.state_names)))
+        return mdp.with_start(start_state if mdp.state_names is None else str(start_state))
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 

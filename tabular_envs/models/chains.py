@@ -22,7 +22,8 @@ def river_swim(
     """
     original = checks.choice("version", str(version), ["2013", "2008"]) == "2008"
     n = checks.integer("n_states", n_states, 3 if original else 2)
-    normalize = checks.flag("normalize", normalize)
+    if checks.flag("normalize", normalize) and not original:
+        raise ValueError("normalize needs version=2008: the large reward of the 2013 river is 1 already")
     pay_on_stay = original if pay_on_stay is None else checks.flag("pay_on_stay", pay_on_stay)
     check_size(6 * n)
     next_states = np.clip(np.arange(n)[:, None, None] + [-1, 0, 1], 0, n - 1)  # down, stay, up

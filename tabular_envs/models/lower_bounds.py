@@ -72,6 +72,8 @@ def lower_bound_tree(
     gap = checks.number("gap", gap, 0, 0.5)
     if placement is None:
         placement = instance_stream(instance_seed).randint(placements)
+    elif instance_seed != 0:
+        raise ValueError("give placement or instance_seed, not both: instance_seed chooses the placement")
     time, leaf, action = np.unravel_index(checks.index("placement", placement, placements), arms)
 
     inner = nodes - leaves
@@ -117,6 +119,8 @@ def lower_bound_jao(
     shape = (blocks, 2, arms if blocks == 1 else 2 * arms + 1)
     check_size(2 * math.prod(shape))
     _refuse_both(gap, budget)
+    if arms == 1 and instance_seed != 0:
+        raise ValueError("instance_seed chooses the good action, so it needs block_actions of at least 2")
     if budget is not None:
         gap = min(delta, math.sqrt(delta * blocks * arms / (checks.integer("budget", budget) * horizon)) / 5)
     gap = delta / 2 if gap is None else checks.number("gap", gap, 0, delta)

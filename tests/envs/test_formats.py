@@ -8,7 +8,17 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from tabular_envs import MDP, checks, from_action_major, list_envs, load_mdp, mdp_of, save_mdp, to_action_major
+from tabular_envs import (
+    MDP,
+    TabularEnv,
+    checks,
+    from_action_major,
+    list_envs,
+    load_mdp,
+    mdp_of,
+    save_mdp,
+    to_action_major,
+)
 
 CLEAN = """state,action,next_state,probability,reward
 low,wait,low,1,0.5
@@ -70,10 +80,53 @@ def test_a_table_as_people_save_it(load, text):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-def test_encodings(load, encoding):
-    mdp = load(CLEAN.replace("high", "élevé"), encoding=encoding)
+@pytest.mark.parametrize("name", ["café", "élevé", "Größe", "día", "À", "€5", "œuf"])
+def test_encodings(load, encoding, name):
+    mdp = load(CLEAN.replace("high", name), encoding=encoding)
     assert mdp.fingerprint() == EXPECTED.fingerprint()
-    assert mdp.state_names == ("low", r"\xe9lev\xe9" if encoding == "cp1252" else "élevé")
+    assert mdp.state_names == ("low", name)
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        *("discount", "gamma", "γ", "Discount factor (%)", "discountrate", "discont", "cost", "Action Cost (EUR)"),
+        *("terminal_value", "finalReward", "salvage", "available", "is_allowed", "action_mask", "availible"),
+        *("absorbing", "is_start", "reward_std", "reward2", "duration", "idoutcome"),
+    ],
+)
+def test_a_column_that_would_change_the_model_is_not_dropped(load, heading):
+    with pytest.raises(ValueError, match="begin its heading with 'note'"):
+        load(with_column(heading, "", "", 1, "", ""))
+    for harmless in (with_column(f"note: {heading}", *"11111"), with_column(heading, *[""] * 5)):
+        assert load(harmless).fingerprint() == EXPECTED.fingerprint()
+
+
+@pytest.mark.parametrize("heading", ["id", "", "Unnamed: 0", "source", "count", "checked by", "weekend", "Variable"])
+def test_other_columns_are_passed_over(load, heading):
+    assert load(with_column(heading, *"12345")).fingerprint() == EXPECTED.fingerprint()
+
+
+@pytest.mark.parametrize("text", ["# gamma = 0.9\n" + CLEAN, "Discount factor,.9\n" + CLEAN, CLEAN + "discount,0.9"])
+def test_a_discount_outside_the_table_is_not_dropped(load, text):
+    with pytest.raises(ValueError, match=r"row \d gives a discount"):
+        load(text)
+
+
+def test_a_number_never_means_two_states(load):
+    table = "s,a,s',p,r\n1,go,1,1,10\n2,go,2,1,20\n3,go,3,1,30"
+    mdp = load(table, 1)
+    ways = [
+        lambda state: mdp.with_start(state).initial_distribution.argmax(),
+        lambda state: TabularEnv(mdp, start_state=state).reset()[0],
+        lambda state: TabularEnv(mdp).reset(options={"state": state})[0],
+    ]
+    assert load(table, 1, start_state=1).optimal.value == 10
+    for way in ways:
+        with pytest.raises(ValueError, match="write '1' for the state of that name, or '2' for the one observed as 1"):
+            way(1)
+        assert [way(state) for state in ("1", "2", 0, 3)] == [0, 1, 0, 2]
+    assert [load(CLEAN).with_start(state).initial_distribution[1] for state in (1, "high")] == [1, 1]
 
 
 def test_rounded_probabilities_are_rescaled(load):
@@ -112,7 +165,7 @@ def test_steps_count_from_0_or_1(load):
         (CLEAN.replace("work,high", "work,hihg"), "row 4: next_state 'hihg' .* did you mean 'high'"),
         (CLEAN.replace("high,work,low,1,0\n", ""), "no row for state 'high', action 'work'"),
         (CLEAN + "goal,,,,100", "row 7: .* is empty"),
-        (CLEAN.replace("reward", "cost"), "found no reward"),
+        (CLEAN.replace("reward", "cost"), "found no reward. Subtract costs"),
         (CLEAN.splitlines()[0], "no transitions"),
         ("", "header"),
         ("s;a;s';p;r\n0;0;0;1;1,200", "row 2: reward '1,200' is ambiguous"),
@@ -173,6 +226,7 @@ def test_a_users_archive(tmp_path):
     for stored in (
         {"transitions": river.transitions, "rewards": river.rewards, "horizon": 5},
         {"P": river.transitions, "R": river.rewards},
+        {"transitions": river.transitions, "transition_rewards": np.repeat(river.rewards[..., None], 6, axis=2)},
         {"P": river.transitions.swapaxes(0, 1), "R": river.rewards},
         {"transitions": np.stack([river.transitions] * 25), "rewards": river.rewards},
     ):
@@ -188,6 +242,7 @@ def test_a_users_archive(tmp_path):
         ({"transitions": [[[1]]]}, "no array named rewards"),
         ({"transitions": np.full((2, 2, 2), 0.5), "rewards": np.zeros((2, 2, 2))}, "three axes"),
         ({"transitions": np.array([print], object)}, "Object arrays cannot be loaded"),
+        ({"transitions": [[[1]]], "rewards": [[0]], "R": [[1]]}, "both give the rewards"),
         ({"format_version": 2}, "format version is 2"),
         ({"format_version": 1, "outcome_counts": [[1]]}, "outcome_next_states"),
     ],

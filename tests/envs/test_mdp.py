@@ -190,7 +190,11 @@ def test_float32_rows_are_rescaled():
         ({"reward_range": (0, 0.5)}, r"rewards\[1, 1\] is 1, but must be in reward_range"),
         ({"reward_range": (1, 0)}, "low < high"),
         ({"terminal": [0, 5]}, "not state numbers"),
-        ({"terminal": [0, 1]}, "True or False"),
+        ({"terminal": [1]}, "not state numbers"),
+        ({"terminal": 1}, "not state numbers"),
+        ({"terminal": [0, 0.5]}, "True or False"),
+        ({"rewards": [0, 1]}, r"state that is left, pass np.outer\(rewards, np.ones\(A\)\)$"),
+        ({"transitions": np.full((3, 2, 3), 1 / 3), "rewards": np.ones((3, 2, 3))}, "as transition_rewards"),
         ({"state_names": ["a", "a"]}, "different names"),
     ],
 )
@@ -267,3 +271,16 @@ def test_the_default_range_holds_zero_only_if_an_episode_can_end_early(rewards, 
 def test_the_default_range_follows_the_horizon():
     mdp = MDP(np.ones((1, 2, 1)), [[2, 3]], 1, terminal=[True])
     assert (mdp.reward_range, mdp.with_horizon(2).reward_range) == ((2, 3), (0, 3))
+
+
+@pytest.mark.parametrize("mask", [[0, 1], [0, 0, 1], [1.0, 0.0, 1.0], [0, 0, 0], [1]])
+def test_a_terminal_mask_of_zeros_and_ones(mask):
+    n = len(mask)
+    mdp = MDP(np.full((n, 1, n), 1 / n), np.ones((n, 1)), 2, terminal=mask)
+    assert mdp.optimal.value == pytest.approx(2 - np.mean(mask))
+
+
+def test_state_numbers_do_not_pass_for_a_terminal_mask():
+    for kernel, numbers in [(np.ones((1, 1, 1)), [0]), (np.eye(3)[[0, 1, 1], None], [0, 1, 2])]:
+        with pytest.raises(ValueError, match="not state numbers"):
+            MDP(kernel, np.ones((len(kernel), 1)), 2, terminal=numbers)

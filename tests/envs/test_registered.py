@@ -132,6 +132,19 @@ def test_bad_options_are_named(env_id):
             gym.make(env_id, **{name + "s": 1})
 
 
+@pytest.mark.parametrize(
+    ("env_id", "options", "cause"),
+    [
+        ("RiverSwim-v0", {"normalize": True}, "needs version=2008"),
+        ("LowerBoundTree-v0", {"placement": 3, "instance_seed": 1}, "not both"),
+        ("LowerBoundJAO-v0", {"block_actions": 1, "instance_seed": 1}, "needs block_actions"),
+    ],
+)
+def test_options_that_would_do_nothing_are_refused(env_id, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        gym.make(env_id, **options)
+
+
 @every_id
 def test_huge_sizes_are_refused_before_allocation(env_id):
     for name in set(SIZES) & set(env_options(env_id)):

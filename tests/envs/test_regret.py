@@ -160,14 +160,14 @@ def test_bad_calls_change_nothing(make):
     env.reset(seed=0)
     env.step(1)
     twin = pickle.loads(pickle.dumps(env))
-    for action in (-1, 9, 0.5, "0", None, np.array([0, 1])):
+    for action in (-1, 9, 0.5, "0", None, np.array([0, 1]), np.array([1.0])):
         with pytest.raises((TypeError, ValueError), match="action"):
             env.step(action)
     if isinstance(env.unwrapped, TabularEnv):
         for options in ({"state": 6}, {"stat": 1}):
             with pytest.raises(ValueError, match="state"):
                 env.reset(seed=1, options=options)
-    for action in (np.array(1), np.uint8(1), np.int64(1)):
+    for action in (np.array([1]), np.array(1), np.uint8(1), np.int64(1)):
         result = env.step(action)
         assert result == twin.step(1)
         if result[2]:
