@@ -143,7 +143,7 @@ class _Stepped:
 
     def _play(self, env: RegretWrapper, episode: int) -> tuple[float, int]:
         agent, run, start = self.agent, self.run, self._start(episode)
-        options = None if start is None else {"state": start}
+        options = None if start is None else {"state": (self.mdp.state_names or range(self.mdp.n_states))[start]}
         obs, _ = env.reset(seed=None if episode else run.key.seed, options=options)
         if start is not None and np.ravel(obs)[0] != start:
             raise ValueError('the environment ignores reset(options={"state": s}), so its starts cannot be chosen')
