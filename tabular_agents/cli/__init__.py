@@ -8,6 +8,7 @@ import atexit
 import gc
 import io
 import sys
+import warnings
 
 import typer
 
@@ -39,6 +40,7 @@ def main(arguments: list[str] | None = None) -> None:
         # Searching the imported libraries for garbage, as they load and at exit, would take a fifth of a short run.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+        warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="replace")  # a label must not end the command in an ASCII locale
     try:

@@ -1,5 +1,6 @@
 """`tabular-regret compare`."""
 
+import functools
 import re
 from pathlib import Path
 from typing import Annotated, Any
@@ -28,19 +29,22 @@ def command(
     fresh_instances: Annotated[bool, typer.Option("--fresh-instances", help="Draw a model for each seed.")] = False,
     switches: Annotated[bool, typer.Option("--switches", help="Count policy switches.")] = False,
     visits: Annotated[bool, typer.Option("--visits", help="Count visits, for the report's heat maps.")] = False,
-    jobs: options.Jobs = -1,
+    jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
-    checkpoint_seconds: options.CheckpointSeconds = 10.0,
+    checkpoint_seconds: options.CheckpointSeconds = None,
 ) -> None:
     """Rank agents by their regret, in a table and a plot."""
-    from tabular_agents.cli.session import default_folder, play_and_show
+    from tabular_agents.cli import session
     from tabular_agents.experiments.plans.experiment_file import Experiment
 
+    texts = [text for text in re.split(r",(?![^\[(]*[\])])", agents) if text.strip()]
+    if preset and texts and all("preset" in _agent(text, None)["options"] for text in texts):
+        raise ValueError("--preset does nothing, since every agent names its own: leave it out")
     shared = {"options": options.assignments(env_option), "fresh_instances": fresh_instances}
     experiment = Experiment.read(
         {
             "environments": [{"name": env} | shared for env in envs],
-            "agents": [_agent(text, preset) for text in re.split(r",(?![^\[(]*[\])])", agents) if text.strip()],
+            "agents": [_agent(text, preset) for text in texts],
             "episodes": episodes,
             "seeds": _seeds(seeds),
             "horizon": horizon,
@@ -50,7 +54,8 @@ def command(
         }
     )
     plan = experiment.plan(options.typed(context))
-    play_and_show(plan, out or default_folder(Path(envs[0]).stem, plan), jobs, scheduler, checkpoint_seconds)
+    work = functools.partial(session.execute_and_show, plan, checkpoint_seconds=checkpoint_seconds)
+    session.play(work, out, session.default_folders(Path(envs[0]).stem, plan), jobs, scheduler)
 
 
 def _agent(text: str, preset: str | None) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """`tabular-regret leaderboard`."""
 
+import functools
 import pkgutil
 import sys
 from pathlib import Path
@@ -20,31 +21,35 @@ def command(
     episodes: Annotated[int | None, typer.Option(help="The length of each run: 10,000 by default.")] = None,
     seeds: Annotated[int | None, typer.Option(help="20 by default.")] = None,
     out: options.Out = None,
-    jobs: options.Jobs = -1,
+    jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
 ) -> None:
     """Rank every agent over the benchmark suite."""
     from tabular_agents.cli import session
-    from tabular_agents.experiments import leaderboard as board
+    from tabular_agents.experiments.analysis.ranking import YARDSTICK, Leaderboard
     from tabular_agents.experiments.analysis.results import write_csv
+    from tabular_agents.experiments.compare import execute
+    from tabular_agents.experiments.leaderboard import leaderboard_plan
     from tabular_envs.suite import HALVES
 
     given = {"half": half, "episodes": episodes, "seeds": seeds}
+    if quick and None not in given.values():
+        raise ValueError("--quick does nothing when --half, --episodes and --seeds are all given: leave it out")
     settings: dict[str, Any] = (_QUICK if quick else {}) | {key: x for key, x in given.items() if x is not None}
     names = None if agents is None else [name.strip() for name in agents.split(",") if name.strip()]
-    plan = board.leaderboard_plan(names, {path: _imported(path) for path in enter or []}, **settings)
-    out = out or session.default_folder("leaderboard", plan)
-    with session.workers(scheduler, out):
-        ranked = board.Leaderboard(session.execute(plan, out=out, n_jobs=jobs, progress=True))
+    plan = leaderboard_plan(names, {path: _imported(path) for path in enter or []}, **settings)
+    defaults = session.default_folders("leaderboard", plan)
+    results, out = session.play(functools.partial(execute, plan), out, defaults, jobs, scheduler)
+    asked, whole = Leaderboard(results), Leaderboard(session.everything(out))
     for part in (part for part in HALVES if settings.get("half", "all") in (part, "all")):
-        table = ranked.table(part)
-        print(f"\nThe {part} half: regret over {board.YARDSTICK}'s after {plan.settings.episodes:,} episodes")
+        table = asked.table(part)
+        print(f"\nThe {part} half: regret over {YARDSTICK}'s after {plan.settings.episodes:,} episodes")
         session.print_table(_rows(table[~table["sees_model"]]))
         if table["sees_model"].any():
             print("Given the true model:")
             session.print_table(_rows(table[table["sees_model"]]))
-        write_csv(table, out / f"{part}.csv")
-        write_csv(ranked.ratios(part).reset_index(), out / f"{part}-by-task.csv")
+        write_csv(whole.table(part), out / f"{part}.csv")
+        write_csv(whole.ratios(part).reset_index(), out / f"{part}-by-task.csv")
     print(f"Results: {out}")
 
 

@@ -20,9 +20,9 @@ Out = Annotated[
     Path | None,
     typer.Option(help="The results folder. The same command resumes it. By default, one of its own under runs/."),
 ]
-Jobs = Annotated[int, typer.Option("--jobs", "-j", help="Workers on this machine; -1 is one for each core.")]
+Jobs = Annotated[int | None, typer.Option("--jobs", "-j", help="Workers on this machine. By default, one a core.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on the Dask cluster with this scheduler.")]
-CheckpointSeconds = Annotated[float, typer.Option(help="The least time between two checkpoints of a long run.")]
+CheckpointSeconds = Annotated[float | None, typer.Option(help="The least time between checkpoints: 10 by default.")]
 
 
 def typed(context: typer.Context) -> str:
@@ -32,14 +32,16 @@ def typed(context: typer.Context) -> str:
 
 def assignments(texts: Iterable[str] | None) -> dict[str, Any]:
     """From KEY=VALUE. A value is a number, true, false, none or a list if it reads as one, and otherwise text."""
-    options = {}
+    options: dict[str, Any] = {}
     for text in texts or []:
         key, equals, value = (part.strip() for part in text.partition("="))
         if not key or not equals:
             raise ValueError(f"an option must be written KEY=VALUE, not {text!r}")
+        if (key := key.replace("-", "_")) in options:
+            raise ValueError(f"the option {key} is given twice")
         try:
             literal = value.capitalize() if value.lower() in ("true", "false", "none") else value
-            options[key.replace("-", "_")] = ast.literal_eval(literal)
+            options[key] = ast.literal_eval(literal)
         except (SyntaxError, ValueError):
-            options[key.replace("-", "_")] = value
+            options[key] = value
     return options

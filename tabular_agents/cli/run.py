@@ -1,5 +1,7 @@
 """`tabular-regret run`."""
 
+import functools
+
 import typer
 
 from tabular_agents.cli import options
@@ -9,13 +11,14 @@ def command(
     context: typer.Context,
     file: options.ExperimentFile,
     out: options.Out = None,
-    jobs: options.Jobs = -1,
+    jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
-    checkpoint_seconds: options.CheckpointSeconds = 10.0,
+    checkpoint_seconds: options.CheckpointSeconds = None,
 ) -> None:
     """Run an experiment file, or resume it."""
-    from tabular_agents.cli.session import default_folder, play_and_show
+    from tabular_agents.cli import session
     from tabular_agents.experiments.plans.experiment_file import Experiment
 
     plan = Experiment.read(file).plan(options.typed(context))
-    play_and_show(plan, out or default_folder(file.stem, plan, growing=True), jobs, scheduler, checkpoint_seconds)
+    work = functools.partial(session.execute_and_show, plan, checkpoint_seconds=checkpoint_seconds)
+    session.play(work, out, session.default_folders(file.stem, plan, growing=True), jobs, scheduler)

@@ -1,5 +1,6 @@
 """`tabular-regret tune`."""
 
+import functools
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +15,7 @@ def command(
     trials: Annotated[int, typer.Option(help="Settings to try for each agent that has a search table.")] = 20,
     tuning_seeds: Annotated[int, typer.Option(help="Seeds for each trial, apart from those reported.")] = 3,
     out: options.Out = None,
-    jobs: options.Jobs = -1,
+    jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
 ) -> None:
     """Tune agents on some seeds, and compare them on others."""
@@ -25,9 +26,8 @@ def command(
 
     experiment = Experiment.read(file)
     tuner = tuning.Tuner(experiment, trials, tuning_seeds)
-    out = out or Path("runs", f"{files.slug(file.stem)}-tuned-{tuner.fingerprint()[:8]}")
-    with session.workers(scheduler, out):
-        tuned = tuner.run(options.typed(context), out=out, n_jobs=jobs, progress=True)
+    defaults = tuner.default_folders(Path("runs", files.slug(file.stem)))
+    tuned, out = session.play(functools.partial(tuner.run, options.typed(context)), out, defaults, jobs, scheduler)
     print(f"Best of {trials} trials on the seeds {', '.join(map(str, tuner.seeds))}:")
     for label in tuned.results.agents:
         print(f"  {with_options(label, tuned.best[label]) if label in tuned.best else f'{label}: not tuned'}")

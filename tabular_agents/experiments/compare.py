@@ -11,11 +11,12 @@ from tabular_agents.experiments.plans.agents import Recipe
 from tabular_agents.experiments.plans.environments import Source
 from tabular_agents.experiments.plans.experiment_file import Experiment
 from tabular_agents.experiments.plans.plan import Plan, labelled, seed_list
-from tabular_agents.experiments.plans.settings import Settings
+from tabular_agents.experiments.plans.settings import Key, Settings
 from tabular_agents.experiments.running import workers
 from tabular_agents.experiments.running.progress import Progress, progress_bar
-from tabular_agents.experiments.running.record import Failure
-from tabular_agents.experiments.storage import folders
+from tabular_agents.experiments.running.record import Failure, Outcomes, Run
+from tabular_agents.experiments.storage import reuse
+from tabular_agents.experiments.storage.manifest import Manifest
 from tabular_envs import checks
 
 
@@ -37,13 +38,13 @@ def compare(
     seeds: Any,
     regret: str = "gap",
     horizon: int | None = None,
-    n_jobs: int = -1,
+    n_jobs: int | None = None,
     out: str | os.PathLike[str] | None = None,
     starts: Any = None,
     switches: bool = False,
     visits: bool = False,
     progress: bool = False,
-    checkpoint_seconds: float = workers.CHECKPOINT_SECONDS,
+    checkpoint_seconds: float | None = None,
 ) -> Results:
     """Run each agent on each environment under each seed, and measure its regret.
 
@@ -58,14 +59,15 @@ def compare(
         seeds: A count or a list.
         regret: "gap", "exact" or "realized".
         horizon: Replaces the environments' own. It is needed for those that have none.
-        n_jobs: The number of workers; -1 is one for each core. `joblib.parallel_config` chooses their kind.
+        n_jobs: The number of workers; -1 is one for each core. That is the default, unless a `joblib.parallel_config`,
+            which also chooses their kind, gives another.
         out: A folder for the results. The same call resumes, and more seeds, agents or environments add to it.
-        starts: Start states to repeat in turn; "cycle" for all of them; "worst" for the one from which the agent's
-            coming policy loses most; or a function `f(episode, agent)`, with episodes counted from 0.
+        starts: Start states, by name or number, to repeat in turn; "cycle" for all of them; "worst" for the one from
+            which the agent's coming policy loses most; or a function `f(episode, agent)`, with episodes from 0.
         switches: Count policy switches, which costs about as much as exact regret.
         visits: Count the visits to each step and state.
         progress: Show a progress bar.
-        checkpoint_seconds: The least time between two checkpoints of a compiled run.
+        checkpoint_seconds: The least time between two checkpoints of a compiled run in `out`: 10 by default.
 
     Raises:
         RunsFailedError: If a run raised. The others are played and kept all the same.
@@ -93,35 +95,49 @@ def execute(
     plan: Plan,
     *,
     out: str | os.PathLike[str] | None = None,
-    n_jobs: int = -1,
+    n_jobs: int | None = None,
     progress: bool = False,
-    checkpoint_seconds: float = workers.CHECKPOINT_SECONDS,
+    checkpoint_seconds: float | None = None,
 ) -> Results:
     """Play the runs of `plan` that `out` does not hold yet, and return all of them."""
-    if checks.integer("n_jobs", n_jobs, -(2**16)) == 0:
+    if n_jobs is not None and checks.integer("n_jobs", n_jobs, -(2**16)) == 0:
         raise ValueError("n_jobs must be a number of workers, or -1 for one for each core, not 0")
-    checks.number("checkpoint_seconds", checkpoint_seconds, 0, strict=True)
-    episodes, failures = plan.settings.episodes, []
+    seconds = None if out is None else workers.CHECKPOINT_SECONDS
+    if checkpoint_seconds is not None:
+        seconds = checks.number("checkpoint_seconds", checkpoint_seconds, 0, strict=True)
+        if out is None:
+            raise ValueError("checkpoint_seconds does nothing without a folder to keep the checkpoints: give out= too")
+    progress = checks.flag("progress", progress)
+
+    def play(plan: Plan, targets: dict[Key, int], checkpoints: dict[Key, Run], doing: str) -> Outcomes:
+        showing = progress_bar(sum(targets.values()), doing) if progress else contextlib.nullcontext(Progress())
+        with (
+            showing as bar,
+            contextlib.closing(workers.play_all(plan, targets, checkpoints, n_jobs, seconds, bar)) as outcomes,
+        ):
+            for outcome in outcomes:
+                bar.reach(outcome.key, outcome.episodes if isinstance(outcome, Run) else targets[outcome.key])
+                yield outcome
+
+    def replay(plan: Plan, targets: dict[Key, int]) -> Outcomes:
+        with contextlib.closing(play(plan, targets, {}, "Checking stored runs")) as outcomes:
+            yield from (outcome for outcome in outcomes if isinstance(outcome, Failure) or not outcome.state)
+
+    keys, failures = list(plan.keys()), []
     with contextlib.ExitStack() as stack:
-        folder = None if out is None else stack.enter_context(folders.opened(Path(out), plan))
+        folder = None if out is None else stack.enter_context(reuse.opened(Path(out), plan, replay))
         finished = dict(folder.finished) if folder else {}
-        keys = list(plan.keys())
-        missing = [key for key in keys if key not in finished]
+        missing = {key: plan.settings.episodes for key in keys if key not in finished}
         checkpoints = {key: folder.checkpoints.pop(key) for key in missing if folder and key in folder.checkpoints}
-        bar = stack.enter_context(progress_bar(len(missing) * episodes)) if progress else Progress()
-        seconds = checkpoint_seconds if folder else None
-        outcomes: Any = workers.play_all(plan, missing, checkpoints, n_jobs, seconds, bar)
-        for outcome in stack.enter_context(contextlib.closing(outcomes)):
+        for outcome in stack.enter_context(contextlib.closing(play(plan, missing, checkpoints, "Playing"))):
             if isinstance(outcome, Failure):
                 failures.append(outcome)
-                bar.reach(outcome.key, episodes)
                 continue
-            bar.reach(outcome.key, outcome.episodes)
             if folder:
                 folder.save(outcome)
             if not outcome.state:
                 finished[outcome.key] = outcome
-    results = Results(folders.Manifest.of(plan), [finished[key] for key in keys if key in finished])
+    results = Results(Manifest.of(plan), [finished[key] for key in keys if key in finished])
     results.reused = len(keys) - len(missing)
     if failures:
         raise RunsFailedError(sorted(failures), results)

@@ -21,7 +21,7 @@ def leaderboard(
     half: str = "all",
     episodes: int = 10_000,
     seeds: Any = 20,
-    n_jobs: int = -1,
+    n_jobs: int | None = None,
     out: str | os.PathLike[str] | None = None,
     progress: bool = False,
 ) -> Leaderboard:

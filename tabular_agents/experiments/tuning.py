@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,10 +11,12 @@ import pandas as pd
 
 from tabular_agents.experiments.analysis.results import Results, write_csv
 from tabular_agents.experiments.compare import execute
-from tabular_agents.experiments.plans import identity
 from tabular_agents.experiments.plans.agents import Recipe
+from tabular_agents.experiments.plans.digests import Digest
 from tabular_agents.experiments.plans.experiment_file import Experiment, Range, with_options
 from tabular_agents.experiments.plans.plan import Plan
+from tabular_agents.experiments.storage.folders import numbered
+from tabular_agents.experiments.storage.manifest import MANIFEST, Manifest
 from tabular_agents.extras import require
 from tabular_envs import checks
 
@@ -35,7 +37,7 @@ def tune(
     """Try `trials` settings of each agent that has a `search` table, then run the experiment with the best ones.
 
     A trial's score is the mean over the environments of log(1 + mean final regret), so one setting must serve all.
-    The other keywords are `compare`'s `out`, `n_jobs` and `progress`.
+    The other keywords are `compare`'s `out`, `n_jobs`, `progress` and `checkpoint_seconds`.
     """
     shown = dict(experiment) if isinstance(experiment, Mapping) else Path(experiment).name
     command = f"tune({shown!r}, trials={trials}, tuning_seeds={tuning_seeds})"
@@ -45,7 +47,11 @@ def tune(
 class Tuner:
     def __init__(self, experiment: Experiment, trials: int, tuning_seeds: int) -> None:
         self.optuna = require("optuna", "tune")
-        self.experiment, self.trials, self.plan = experiment, checks.integer("trials", trials), experiment.plan()
+        self.experiment, self.trials, self.plan = (
+            experiment,
+            checks.integer("trials", trials),
+            experiment.plan(tuning=True),
+        )
         count, reported = checks.integer("tuning_seeds", tuning_seeds), set(self.plan.seeds)
         candidates = range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + count + len(reported))
         self.seeds = [seed for seed in candidates if seed not in reported][:count]
@@ -57,10 +63,10 @@ class Tuner:
                 for value in (values.low, values.high) if isinstance(values, Range) else values:
                     self._plan({label: self._recipe(label, {name: value})}, self.seeds)  # refuses a bad option or end
 
-    def fingerprint(self) -> str:
-        models = [source.at(self.seeds[0]).fingerprint() for source in self.plan.environments.values()]
+    def default_folders(self, stem: Path) -> Iterator[Path]:
+        """Named after the search, since another one would replace `trials.csv`."""
         asked = [self.experiment.model_dump(), self.trials, self.seeds, self.optuna.__version__]
-        return identity.digest([asked, models, self.plan.fingerprints])
+        return numbered(stem.with_name(f"{stem.name}-tuned-{Digest(asked).text[:8]}"), Path.is_dir)
 
     def run(self, command: str, *, out: str | os.PathLike[str] | None = None, **how: Any) -> Tuning:
         """The sampler is seeded and each trial's runs are kept, so the same call resumes."""
@@ -85,13 +91,17 @@ class Tuner:
     def _study(self, label: str, out: Any, how: dict[str, Any]) -> Any:
         sampler = self.optuna.samplers.TPESampler(seed=0, n_startup_trials=min(10, (self.trials + 1) // 2))
         study = self.optuna.create_study(sampler=sampler)
+        # A trial's folder is found by the label that it holds: format 1 named it otherwise.
+        paths = [file.parent for file in out.glob(f"*/{MANIFEST}")] if out else []
+        folders = {name: path for path in paths for name in Manifest.read(path).agents}
         for _ in range(self.trials):
             trial = study.ask()
             options = {name: _suggest(trial, name, values) for name, values in self.spaces[label].items()}
             for name, value in options.items():
                 trial.set_user_attr(name, value)
-            plan = self._plan({with_options(label, options): self._recipe(label, options)}, self.seeds)
-            folder = out and out / identity.digest([label, options])
+            name = with_options(label, options)
+            plan = self._plan({name: self._recipe(label, options)}, self.seeds)
+            folder = out and folders.get(name, out / Digest(name).text)
             regrets = execute(plan, out=folder, **how).runs().groupby("env")["regret"].mean()
             study.tell(trial, float(np.log1p(regrets.clip(lower=0)).mean()))
         return study

@@ -8,8 +8,8 @@ import pytest
 
 from tabular_agents import compare, list_agents, load_results
 from tabular_agents.cli import main, options
-from tabular_agents.experiments.plans import agents
 from tabular_agents.experiments.running import one_run
+from tabular_agents.registry import AGENTS
 from tabular_envs import list_envs
 from tests.experiments.support import contents, spawn
 
@@ -23,9 +23,10 @@ worn,fix,new,1,0
 EXPERIMENT = """episodes = 20
 seeds = 2
 visits = true
-agents = [{ name = "eps-greedy", search = { epsilon = [0.1, 0.2] } }]
+agents = [{ name = "eps-greedy" }]
 environments = [{ name = "RiverSwim-v0", grid = { n_states = [3, 4, 5] } }]
 """
+SEARCH = EXPERIMENT.replace('"eps-greedy"', '"eps-greedy", search = { epsilon = [0.1, 0.2] }')
 
 
 @pytest.fixture
@@ -63,7 +64,7 @@ def test_the_default_folder_resumes_the_same_and_never_touches_anything_else(com
     before = contents("runs/RiverSwim-v0")
     for number, more in enumerate(["--episodes 21", "--seeds 3", "-a psrl", "--preset paper", "--horizon 9"], 2):
         assert f"Results: {Path(f'runs/RiverSwim-v0-{number}')}\n" in command(f"{QUICK} {more}")
-    monkeypatch.setattr(agents, "_source", lambda cls: "upgraded")
+    monkeypatch.setitem(AGENTS, "psrl", AGENTS["psrl"]._replace(behaviour=99))
     assert "RiverSwim-v0-7" in command(QUICK)
     assert contents("runs/RiverSwim-v0") == before
 
@@ -101,18 +102,37 @@ def test_from_a_file_to_a_report(command, unplotted):
     assert table.to_dict("list") == load_results("runs/sweep").to_pandas().to_dict("list")
 
 
-def test_tune(command, unplotted):
+def test_tune(command, monkeypatch, unplotted):
     pytest.importorskip("optuna")
-    Path("sweep.toml").write_text(EXPERIMENT)
+    Path("sweep.toml").write_text(SEARCH)
+    assert "only tune reads" in command("run sweep.toml", status=1)
     printed = command("tune sweep.toml --trials 2 --tuning-seeds 1")
     assert "eps-greedy (epsilon=0." in printed
-    assert len(pd.read_csv(printed.split()[-1])) == 2
+    assert len(pd.read_csv(trials := Path(printed.split()[-1]))) == 2
+    assert "6 of the 6 runs were already" in command("tune sweep.toml --trials 2 --tuning-seeds 1")
+    monkeypatch.setitem(AGENTS, "eps-greedy", AGENTS["eps-greedy"]._replace(behaviour=99))
+    assert f"Results: {trials.parent}-2" in command("tune sweep.toml --trials 2 --tuning-seeds 1")
+
+
+def test_adding_to_a_folder_keeps_the_rest_in_its_summary_and_plots(command, monkeypatch):
+    drawn = {}
+
+    def note(figure, file, **keywords):
+        drawn[Path(file.name).stem] = len(figure.axes[0].get_legend().get_texts())
+
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", note)
+    command(f"{QUICK} --out x")
+    assert "cover all the 6 runs" in command(f"{QUICK} --out x -a oracle")
+    assert (set(pd.read_csv("x/summary.csv")["agent"]), drawn) == ({"psrl", "random", "oracle"}, {"regret.png": 3})
+    command("compare SixArms-v0 -a random --episodes 20 --seeds 2 --out x")
+    assert len(pd.read_csv("x/summary.csv")) == 4
+    assert [drawn[path.name] for path in sorted(Path("x").glob("*.png"))] == [3, 1]
 
 
 def test_a_failing_run_is_named_and_sets_the_status(command, monkeypatch, unplotted):
     generator = one_run.generator_for
     with monkeypatch.context() as patch:
-        patch.setattr(one_run, "generator_for", lambda seed: generator(1 // (1 - seed)))
+        patch.setattr(one_run, "generator_for", lambda seed: generator(seed // (1 - seed)))
         printed = command(f"{QUICK} --out x", status=1)
     assert "failed: psrl on RiverSwim-v0, seed 1: ZeroDivisionError" in printed
     assert "Traceback" in Path("x/failures.txt").read_text()
@@ -134,6 +154,11 @@ def test_a_failing_run_is_named_and_sets_the_status(command, monkeypatch, unplot
         ("compare RiverSwim-v0 --seeds few", "a count or a list"),
         ("compare RiverSwim-v0 --episodes 0", "at least 1"),
         ("compare RiverSwim-v0 --horizon 0", "horizon"),
+        ("compare RiverSwim-v0 --horizon 5 -e horizon=9", "horizon does nothing"),
+        ("compare RiverSwim-v0 -e n_states=3 -e n-states=4", "n_states is given twice"),
+        ("compare RiverSwim-v0 -a psrl:preset=paper --preset practical", "--preset does nothing"),
+        (f"{QUICK} --jobs 2 --scheduler 127.0.0.1:0", "--jobs does nothing"),
+        ("leaderboard --quick --half tuning --episodes 1 --seeds 1 -a random", "--quick does nothing"),
         ("compare FrozenLake-v1 -e slippery=false", "slippery"),
         ("compare Taxi-v4 -e fickle_passenger=true", "fickle"),
         ("compare MountainCar-v0", "not tabular"),
@@ -159,7 +184,7 @@ def test_bad_input_gives_one_line(command, line, message):
     ],
 )
 def test_a_missing_extra_says_how_to_install_it(command, monkeypatch, module, extra, line):
-    Path("sweep.toml").write_text(EXPERIMENT)
+    Path("sweep.toml").write_text(SEARCH)
     monkeypatch.setitem(sys.modules, module, None)
     for name in [name for name in sys.modules if name.startswith("tabular_agents.sb3")]:
         monkeypatch.delitem(sys.modules, name)

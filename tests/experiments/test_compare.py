@@ -1,5 +1,7 @@
 import functools
+import importlib
 import random
+import threading
 
 import gymnasium as gym
 import joblib
@@ -107,6 +109,32 @@ def test_workers_order_and_company_change_nothing():
     assert len(set(alone.curves("dice")[:, -1])) == 4
 
 
+def test_the_number_of_workers_in_parallel_config_is_honoured(monkeypatch):
+    threads, advance = set(), workers.advance
+    monkeypatch.setattr(workers, "advance", lambda *job: threads.add(threading.current_thread()) or advance(*job))
+    with joblib.parallel_config(n_jobs=1):
+        compare("RiverSwim-v0", ["psrl", Dice], episodes=3, seeds=4)
+        assert threads == {threading.current_thread()}
+        compare("RiverSwim-v0", ["psrl"], episodes=3, seeds=4, n_jobs=2)
+        assert len(threads) > 1
+
+
+def test_workers_play_a_users_module_as_it_is_here(tmp_path, monkeypatch):
+    """They outlive a call, and keep what they have imported."""
+    (tmp_path / "stubborn.py").write_text(
+        "ACTION = 0\n"
+        "class Stubborn:\n"
+        "    def __init__(self, env, seed): pass\n"
+        "    def act(self, obs): return ACTION\n"
+        "    def observe(self, *step): pass\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    module = importlib.import_module("stubborn")
+    for module.ACTION, regret in [(0, 3), (1, 0)]:
+        results = compare(MDP(np.ones((1, 2, 1)), [[0, 1]], 1), [module.Stubborn], episodes=3, seeds=2, n_jobs=2)
+        assert results.runs()["regret"].tolist() == [regret] * 2
+
+
 @pytest.mark.parametrize("name", ["ucb-q-hoeffding", "psrl"])
 def test_visits_and_switches_agree_between_the_loops(name):
     results = compare(
@@ -127,6 +155,27 @@ def test_chosen_starts(starts, states, monkeypatch):
     results = compare("RiverSwim-v0", agents, episodes=20, seeds=1, starts=starts, n_jobs=1)
     expected = own_loop(gym.make("RiverSwim-v0"), "psrl", 0, 20, starts=states).tolist()
     assert [results.curves(label)[0].tolist() for label in agents] == [expected] * 2
+
+
+@pytest.mark.parametrize("rule", [lambda state: [state], lambda state: lambda episode, agent: state])
+def test_starts_are_never_misread_where_states_are_labelled_with_numbers(rule):
+    mdp = MDP(np.full((3, 2, 3), 1 / 3), [[0, 10], [0, 20], [0, 30]], 1, state_names=[1, 2, 3])
+    play = functools.partial(compare, mdp, ["random"], episodes=1, seeds=1, regret="exact")
+    assert [play(starts=rule(state)).curves("random")[0, 0] for state in ("1", "2", 3)] == [5, 10, 15]
+    with pytest.raises((ValueError, RunsFailedError), match="start state 1 is ambiguous"):
+        play(starts=rule(1))
+
+
+def test_code_that_cannot_reach_a_worker_is_named():
+    class Unsendable:
+        def __call__(self, env, seed):
+            return Dice(env)
+
+        def __reduce__(self):
+            return int, ("not here",)
+
+    with pytest.raises(RunsFailedError, match=r"cannot be sent to a worker process.*not here.*n_jobs=1"):
+        compare("RiverSwim-v0", {"mine": Unsendable()}, episodes=1, seeds=2, n_jobs=2)
 
 
 def test_the_worst_start_is_where_the_policy_loses_most():
@@ -206,6 +255,8 @@ def test_a_draw_that_ignores_its_seed_is_caught():
         ({"starts": [6]}, "out of range"),
         ({"starts": "worse"}, "did you mean 'worst'"),
         ({"n_jobs": 0}, "n_jobs"),
+        ({"out": None, "checkpoint_seconds": 5}, "does nothing without a folder"),
+        ({"agents": [Dice], "switches": True}, "switches does nothing"),
     ],
 )
 def test_bad_input_is_named_before_any_work(change, message, tmp_path, monkeypatch):

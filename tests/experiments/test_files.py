@@ -10,6 +10,7 @@ from tabular_agents import EpsGreedy, compare, load_results, run_experiment, tun
 from tabular_agents.experiments.running import workers
 from tabular_envs import save_mdp
 from tabular_envs.models.chains import river_swim
+from tests.experiments.support import contents
 
 FILE = """
 episodes = 30
@@ -63,6 +64,8 @@ def test_a_file_is_its_grids(text, tmp_path):
         ("horizon = 5", "n_states = 5", "both options and grid"),
         ("horizon = 5", "instance_seed = 5", "not both"),
         ("DirichletMDP", "RiverSwim", "no random instances"),
+        ("grid = { epsilon", "search = { epsilon", "only tune reads"),
+        ("grid = { epsilon", "search = { epsilon = [0.2] }\ngrid = { epsilon", "epsilon is in search"),
         ("[3, 4]\n\n", "[3, 4\n\n", "experiment.toml: .*line"),
         ("[0.1, 0.5]", f"[0.1], a = {[0] * 1000}, b = {[0] * 1000}", "over the limit"),
     ],
@@ -80,7 +83,7 @@ def searching(**search):
     return {"environments": ["RiverSwim-v0"], "agents": [*agents, "random"], "episodes": 300, "seeds": [0, 10**6]}
 
 
-def test_tuning_keeps_its_seeds_apart_and_resumes(tmp_path, monkeypatch):
+def test_tuning_keeps_its_seeds_apart_and_resumes(tmp_path):
     pytest.importorskip("optuna")
     experiment = searching(bonus_scale={"low": 0.001, "high": 10.0, "log": True})
     results, best, trials = tune(experiment, trials=6, tuning_seeds=2, out=tmp_path)
@@ -92,8 +95,9 @@ def test_tuning_keeps_its_seeds_apart_and_resumes(tmp_path, monkeypatch):
     assert trials["score"][:6].min() == pytest.approx(np.log1p(winner.runs()["regret"].mean()))
     fixed = run_experiment(experiment | {"agents": [{"name": "ucbvi-ch", "label": "x", "options": best["ucbvi-ch"]}]})
     assert results.curves("ucbvi-ch").tolist() == fixed.curves("x").tolist()
-    monkeypatch.setattr(workers, "advance", None)
+    before = contents(tmp_path)
     assert tune(experiment, trials=6, tuning_seeds=2, out=tmp_path).best == best
+    assert contents(tmp_path) == before
 
 
 @pytest.mark.parametrize(

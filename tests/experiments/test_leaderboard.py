@@ -51,5 +51,10 @@ def test_the_command_takes_a_users_agent(tmp_path, monkeypatch, capsys):
     assert "Given the true model" in capsys.readouterr().out
     table = pd.read_csv("runs/leaderboard/reporting.csv", index_col="agent")
     assert np.isfinite(table.loc["entrant:Lazy", "ratio"])
+    with pytest.raises(SystemExit, match=r"^0$"):
+        main([*arguments[:-2], "random", "--seeds=4", "--out=runs/leaderboard"])
+    more = pd.read_csv("runs/leaderboard/reporting.csv", index_col="agent")
+    assert set(more.index) == {*table.index, "random"}
+    assert more.loc["entrant:Lazy", "ratio"] == table.loc["entrant:Lazy", "ratio"]  # on the seeds that it has
     with pytest.raises(SystemExit, match="cannot import the agent"):
         main([*arguments, "entrant:Busy"])

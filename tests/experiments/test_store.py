@@ -10,11 +10,10 @@ import numpy as np
 import pytest
 
 from tabular_agents import EpsGreedy, RunsFailedError, compare, load_results
-from tabular_agents.experiments.plans import agents, identity
 from tabular_agents.experiments.running import one_run, workers
 from tabular_agents.experiments.storage import files, folders
 from tabular_envs.models.chains import river_swim
-from tests.experiments.support import ROOT, Dice, Faulty, checkpointed, contents, numbers
+from tests.experiments.support import Dice, Faulty, checkpointed, contents, numbers
 
 run = functools.partial(compare, env="RiverSwim-v0", agents=["eps-greedy"], episodes=20, seeds=2, n_jobs=1)
 
@@ -23,7 +22,7 @@ def test_the_folder_reads_back_and_records_what_made_it(tmp_path):
     results = run(agents=["psrl", Dice], visits=True, switches=True, out=tmp_path)
     assert numbers(load_results(tmp_path)) == numbers(results)
     manifest = json.loads((tmp_path / "experiment.json").read_text())
-    assert manifest["format_version"] == 1
+    assert manifest["format_version"] == 2
     assert manifest["agents"]["psrl"]["preset"] == "practical"
     assert manifest["sessions"][0]["versions"]["numpy"] == np.__version__
     assert "episodes=20" in manifest["sessions"][0]["command"]
@@ -61,52 +60,6 @@ def test_something_else_never_mixes_in(change, message, tmp_path):
     assert contents(tmp_path) == before
 
 
-def test_an_upgraded_algorithm_never_mixes_in(tmp_path, monkeypatch):
-    run(out=tmp_path)
-    monkeypatch.setattr(agents, "_source", lambda cls: "edited")
-    with pytest.raises(ValueError, match="'eps-greedy' with other code"):
-        run(out=tmp_path)
-
-
-USER_CODE = """
-import argparse, numpy as np
-RATE = argparse.Namespace(rate=0.5)
-def helper(x): return x + 1
-class Base:
-    def observe(self, *step): return 1
-class Mine(Base):
-    table = np.zeros(2)
-    def act(self, obs): return [helper(RATE) for _ in range(2)]
-def outer(scale):
-    return lambda env, seed, bonus=3: Mine(scale)
-factory = outer(7)
-"""
-
-
-@pytest.mark.parametrize(
-    "edit",
-    [
-        ("0.5", "0.6"),
-        ("x + 1", "x - 1"),
-        ("return 1", "return 2"),
-        ("zeros(2)", "zeros(3)"),
-        ("(7)", "(8)"),
-        ("=3", "=4"),
-    ],
-)
-def test_any_edit_that_a_factory_can_reach_changes_its_digest(edit):
-    def digest(text):
-        namespace = {"__name__": "__main__"}
-        exec(text, namespace)
-        return identity.digest(namespace["factory"])
-
-    assert (
-        digest(USER_CODE)
-        == digest("rate = zeros = 1  # names of attributes\n\n" + USER_CODE)
-        != digest(USER_CODE.replace(*edit))
-    )
-
-
 def test_an_agent_without_results_may_be_mended(tmp_path):
     with pytest.raises(RunsFailedError):
         run(agents={"psrl": "psrl", "mine": Faulty}, seeds=[1], out=tmp_path)
@@ -118,14 +71,14 @@ def test_an_agent_without_results_may_be_mended(tmp_path):
 @pytest.mark.parametrize("extras", [{}, {"regret": "exact", "switches": True, "visits": True, "starts": [0, 3, 1]}])
 def test_stopping_at_every_checkpoint_changes_nothing(name, extras, tmp_path, monkeypatch):
     play = functools.partial(run, env="Garnet-v0", agents=[name], episodes=12, seeds=1, **extras)
-    save = folders.Store.save
+    save = folders.Folder.save
 
     def save_and_stop(folder, outcome):
         save(folder, outcome)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(folders.Store, "save", save_and_stop)
+        patch.setattr(folders.Folder, "save", save_and_stop)
         patch.setattr(workers, "CHECKPOINT_BYTES_PER_SECOND", 1e30)
         for expected in [*range(1, 12), 0]:
             with pytest.raises(KeyboardInterrupt):
@@ -153,7 +106,7 @@ def test_an_interrupt_stops_the_threads(monkeypatch):
 
 
 def test_a_damaged_run_is_named_or_reads_the_same(tmp_path):
-    expected = run(out=tmp_path, seeds=1, visits=True)
+    run(out=tmp_path, seeds=1, visits=True)
     (path,) = (tmp_path / "runs").iterdir()
     whole, (original, _) = path.read_bytes(), files.read_run(path)
     flipped = [whole[:i] + bytes([whole[i] ^ 0x41]) + whole[i + 1 :] for i in range(0, len(whole), 5)]
@@ -166,11 +119,20 @@ def test_a_damaged_run_is_named_or_reads_the_same(tmp_path):
             refused.append(str(error))
     assert len(refused) > 0.8 * len(flipped)
     assert all(message.startswith(f"{path} is damaged") for message in refused)
-    for read in (load_results, lambda folder: run(out=folder, seeds=1, visits=True)):
-        with pytest.raises(ValueError, match="delete it"):
-            read(tmp_path)
-    path.unlink()
-    assert numbers(run(out=tmp_path, seeds=1, visits=True)) == numbers(expected)
+
+
+def test_damaged_runs_are_named_together_and_played_again(tmp_path):
+    expected = run(out=tmp_path, seeds=4)
+    paths = sorted((tmp_path / "runs").iterdir())
+    paths[0].write_bytes(b"")
+    paths[2].write_bytes(paths[2].read_bytes()[:-99])
+    named = f"(?s){paths[0].name} is damaged.*{paths[2].name} is damaged"
+    with pytest.warns(UserWarning, match=named):
+        others = load_results(tmp_path)
+    assert (others.runs()["seed"].tolist(), [key.seed for key in others.missing]) == ([1, 3], [0, 2])
+    with pytest.warns(UserWarning, match=named):
+        assert run(out=tmp_path, seeds=4).reused == 2
+    assert numbers(load_results(tmp_path)) == numbers(expected)
 
 
 def test_newer_formats_are_named(tmp_path, monkeypatch):
@@ -178,11 +140,11 @@ def test_newer_formats_are_named(tmp_path, monkeypatch):
     path = next((tmp_path / "runs").iterdir())
     outcome = files.read_run(path)
     with monkeypatch.context() as patch:
-        patch.setattr(files, "FORMAT_VERSION", 2)
+        patch.setattr(files, "FORMAT_VERSION", 3)
         files.write_run(path, *outcome)
         run(out=tmp_path / "newer")
     for folder, name in [(tmp_path, path.name), (tmp_path / "newer", "experiment.json")]:
-        with pytest.raises(ValueError, match=f"{name} has format 2.*upgrade"):
+        with pytest.raises(ValueError, match=f"{name} has format 3.*upgrade"):
             load_results(folder)
 
 
@@ -198,7 +160,7 @@ def test_a_run_copied_from_another_experiment_is_named(tmp_path):
     run(out=tmp_path / "a")
     run(out=tmp_path / "b", regret="realized", seeds=[9])
     shutil.copytree(tmp_path / "b/runs", tmp_path / "a/runs", dirs_exist_ok=True)
-    with pytest.raises(ValueError, match=r"\.9\..*belongs to another experiment"):
+    with pytest.raises(ValueError, match=r"belongs to another experiment.*\.9\."):
         load_results(tmp_path / "a")
 
 
@@ -228,14 +190,3 @@ def test_labels_never_shape_paths(tmp_path):
     names = {path.name.lower() for path in contents(tmp_path) if path.parent == tmp_path / "out/runs"}
     assert (len(names), len(contents(tmp_path)) - (tmp_path / "out/.lock").exists()) == (10, 11)
     assert load_results(tmp_path / "out").agents == labels
-
-
-def test_a_folder_of_format_1_loads():
-    results = load_results(ROOT / "tests/fixtures/results_v1")
-    summary = results.summary().set_index(["env", "agent"])
-    # Exact regret of the uniform policy: 1,200 episodes of V* minus its value.
-    assert summary.loc[("RiverSwim-v0", "random"), "regret"] == pytest.approx(1200 * (3.3972639592 - 0.0437890231))
-    assert summary["seeds"].tolist() == [2] * 4
-    assert results.curves("psrl", "RiverSwim-v0").shape == (2, len(results.episodes))
-    assert results.visits("psrl", "RiverSwim-v0").sum() == 1200 * 20
-    assert results.lower_bound("LowerBoundTree-v0")[-1] > 0

@@ -62,6 +62,8 @@ def plot_curves(
         order: The labels in the order in which they take colours, to keep those the same across panels.
     """
     checks.choice("kind of plot", kind, KINDS)
+    if slopes and kind == "linear":
+        raise ValueError('slopes does nothing on a linear plot: give kind="loglog", or leave it out')
     ax = panels(1)[0] if ax is None else ax
     finals = {label: float(curve[:, -1].mean()) for label, curve in curves.items()}
     best = min((final for final in finals.values() if final > 1e-9 * max(finals.values())), default=math.inf)
@@ -121,6 +123,8 @@ def plot_scaling(
     `slopes` default to the minimax rates in "n_states", "n_actions" and "horizon". Without `log_x`, exponential growth
     is a straight line, and no exponent is fitted.
     """
+    if slopes and not log_x:
+        raise ValueError("slopes does nothing without log_x: leave it out")
     x = _rows("sizes", sizes).ravel()
     arrays.require("sizes", x, (x > 0) | (not log_x), "positive on a logarithmic axis")
     ax = panels(1)[0] if ax is None else ax
@@ -156,7 +160,7 @@ def plot_visits(visits: ArrayLike, ax: Axes | None = None, *, title: str | None 
     ax.figure.colorbar(image, ax=ax, label="visits")
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(ticker.MaxNLocator(integer=True))
-    ax.set(xlabel="step h", ylabel="state")
+    ax.set(xlabel="step h", ylabel="state, counted from 0")
     ax.set_title(title or "", parse_math=False)
     return ax
 

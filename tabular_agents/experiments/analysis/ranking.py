@@ -24,8 +24,10 @@ class Leaderboard:
 
     def ratios(self, half: str = "reporting") -> "DataFrame":
         """Mean regret over PSRL's: a row for each agent and a column for each task."""
-        means = self._runs(half).pivot_table("regret", "agent", "env", sort=False)
-        return means / means.loc[YARDSTICK]
+        import pandas as pd
+
+        ratios = {agent: own.mean() / yardstick.mean() for agent, (own, yardstick) in self._paired(half).items()}
+        return pd.DataFrame(ratios).T.rename_axis("agent")
 
     def table(self, half: str = "reporting") -> "DataFrame":
         """One row for each agent, the best first, and those that are given the model last.
@@ -35,28 +37,35 @@ class Leaderboard:
         """
         import pandas as pd
 
-        runs, ratios = self._runs(half), self.ratios(half)
-        by_seed = {
-            agent: own.pivot(index="seed", columns="env", values="regret") for agent, own in runs.groupby("agent")
-        }
-        rows = []
-        for agent, own in runs.groupby("agent", sort=False):
-            ratio = estimate(np.hstack([by_seed[agent], by_seed[YARDSTICK]]), of=geometric_ratio)
-            shares = own["regret"] / own["env"].map(by_seed[YARDSTICK].mean())
-            worst, name = own.loc[shares.idxmax()], self.results.manifest.agents[str(agent)]["name"]
+        runs, ratios, rows = self._runs(half), self.ratios(half), []
+        for agent, (regrets, yardstick) in self._paired(half).items():
+            own = runs[(runs["agent"] == agent) & runs["seed"].isin(regrets.index)]
+            ratio = estimate(np.hstack([regrets, yardstick]), of=geometric_ratio)
+            shares = own["regret"] / own["env"].map(yardstick.mean())
+            worst, name = own.loc[shares.idxmax()], self.results.manifest.agents[agent]["name"]
             rows.append(
                 {"agent": agent, "ratio": float(ratio.value), "ci_low": max(float(ratio.low), 0.0)}
                 | {"ci_high": float(ratio.high)}
-                | {"worst_task": ratios.loc[str(agent)].idxmax(), "worst_task_ratio": ratios.loc[str(agent)].max()}
+                | {"worst_task": ratios.loc[agent].idxmax(), "worst_task_ratio": ratios.loc[agent].max()}
                 | {"worst_run": worst["env"], "worst_seed": worst["seed"], "worst_run_ratio": shares.max()}
                 | {"us_per_step": 1e6 * own["seconds"].sum() / own["steps"].sum(), "bytes": own["bytes"].max()}
                 | {"sees_model": name in registry.AGENTS and registry.AGENTS[name].sees_model}
             )
         return pd.DataFrame(rows).sort_values(["sees_model", "ratio"], ignore_index=True)
 
+    def _paired(self, half: str) -> dict[str, tuple["DataFrame", "DataFrame"]]:
+        """Each agent's regrets `[seed, task]` and PSRL's, on the seeds that both have finished on every task."""
+        runs = self._runs(half)
+        tables = {
+            str(agent): own.pivot(index="seed", columns="env", values="regret").reindex(columns=runs["env"].unique())
+            for agent, own in runs.groupby("agent", sort=False)
+        }
+        pairs = {agent: table.dropna().align(tables[YARDSTICK].dropna(), "inner") for agent, table in tables.items()}
+        return {agent: pair for agent, pair in pairs.items() if len(pair[0])}
+
     def _runs(self, half: str) -> "DataFrame":
         checks.choice("half", half, [*HALVES, "all"])
-        tasks = [task for task in self.results.envs if half in (TASKS[task].half, "all")]
+        tasks = [task for task in self.results.envs if task in TASKS and half in (TASKS[task].half, "all")]
         if not tasks:
             raise ValueError(f"the {half} half was not run")
         return self.results.select(tasks).runs()

@@ -10,7 +10,9 @@ import numpy as np
 
 from tabular_agents.experiments.plans.settings import Key
 from tabular_agents.experiments.running.record import Run, kept_episodes
-from tabular_agents.experiments.storage import files, folders
+from tabular_agents.experiments.storage import files
+from tabular_agents.experiments.storage.folders import Folder
+from tabular_agents.experiments.storage.manifest import Manifest
 from tabular_envs import checks
 from tabular_envs.arrays import Floats
 
@@ -23,7 +25,7 @@ SIZES = ("n_states", "n_actions", "horizon")
 
 def load_results(path: str | os.PathLike[str]) -> "Results":
     """Read all the finished runs in a results folder."""
-    folder = folders.read(Path(path))
+    folder = Folder.read(Path(path))
     envs, agents = list(folder.manifest.environments), list(folder.manifest.agents)
     order = sorted(folder.finished, key=lambda key: (envs.index(key.env), key.seed, agents.index(key.agent)))
     return Results(folder.manifest, [folder.finished[key] for key in order])
@@ -38,7 +40,7 @@ class Results:
         reused: How many runs the call that returned this found finished in its folder.
     """
 
-    def __init__(self, manifest: folders.Manifest, runs: list[Run]) -> None:
+    def __init__(self, manifest: Manifest, runs: list[Run]) -> None:
         self.manifest, self.reused = manifest, 0
         self.episodes = kept_episodes(manifest.settings["episodes"])
         groups: dict[tuple[str, str], list[Run]] = {
@@ -82,7 +84,7 @@ class Results:
         ]
         kept_envs, kept_agents = {x: old.environments[x] for x in chosen[0]}, {x: old.agents[x] for x in chosen[1]}
         runs = [run for run in self._runs if run.key.env in kept_envs and run.key.agent in kept_agents]
-        return Results(folders.Manifest(old.settings, kept_envs, kept_agents, sessions), runs)
+        return Results(Manifest(old.settings, kept_envs, kept_agents, sessions), runs)
 
     # Arrays
 

@@ -9,14 +9,18 @@ from typing import Any
 import gymnasium as gym
 
 from tabular_agents import registry
-from tabular_agents.core.loop import Loop
-from tabular_agents.experiments.plans import identity
-from tabular_agents.native import sources
+from tabular_agents.experiments.plans import records
+from tabular_agents.experiments.plans.digests import Digest
 
 
 @dataclass
 class Recipe:
-    """Builds `factory(env, seed=seed, **options)`."""
+    """Builds `factory(env, seed=seed, **options)`.
+
+    Attributes:
+        name, behaviour: Those of one of our agents, and otherwise None.
+        foreign: Whether the agent holds code of the user's, which no record describes.
+    """
 
     factory: Callable[..., Any]
     options: dict[str, Any]
@@ -25,8 +29,10 @@ class Recipe:
         if "seed" in self.options:
             raise ValueError("an agent's seed is the run's: set seeds instead")
         self.name = registry.name_of(self.factory) if isinstance(self.factory, type) else None
-        self.source = self.name and _source(self.factory)
+        self.behaviour, self.libraries = self._version()
+        self.foreign = self.name is None or any(map(callable, self.options.values()))
         parameters = inspect.signature(self.factory).parameters.values()
+        self.parameters = {item.name for item in parameters}
         self.takes_episodes = any(item.name == "episodes" or item.kind is item.VAR_KEYWORD for item in parameters)
 
     @classmethod
@@ -43,17 +49,21 @@ class Recipe:
 
     @property
     def label(self) -> str:
-        return self.name or identity.name_of(self.factory)
+        return self.name or records.name_of(self.factory)
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return Digest([self.factory, self.options]).text if self.foreign else self.libraries
 
     def expression(self) -> str:
-        options = "".join(f", {name}={value!r}" for name, value in identity.plain(self.options).items())
+        options = "".join(f", {name}={value!r}" for name, value in records.plain(self.options).items())
         if options:
-            return f"partial({identity.name_of(self.factory)}{options})"
+            return f"partial({records.name_of(self.factory)}{options})"
         return repr(self.name) if self.name else self.label
 
     def build(self, env: gym.Env[Any, Any], seed: int, episodes: int) -> Any:
-        if self.name and self.source != _source(self.factory):
-            raise ValueError(f"this worker has other code for {self.name}: install the client's version of the package")
+        if (self.behaviour, self.libraries) != self._version():
+            raise ValueError(f"this worker has another version of {self.name}: install the client's packages on it")
         budget = {"episodes": episodes} if self.takes_episodes else {}
         return self.factory(env, seed=seed, **budget | self.options)
 
@@ -61,15 +71,10 @@ class Recipe:
         """The record of an agent that this recipe built."""
         options = getattr(agent, "options", {}) if hasattr(agent, "presets") else {}
         options = {name: value for name, value in (options | self.options).items() if name != "preset"}
-        return identity.plain({"name": self.label, "preset": getattr(agent, "preset", None), "options": options})
+        preset = getattr(agent, "preset", self.options.get("preset"))
+        return records.plain({"name": self.label, "behaviour": self.behaviour, "preset": preset, "options": options})
 
-    def fingerprint(self, agent: Any) -> str:
-        """Changes with the code and the options."""
-        if self.name:
-            return identity.digest([self.source, agent.preset, agent.options | self.options | {"preset": None}])
-        return identity.digest([self.factory, self.options, type(agent)])
-
-
-@functools.cache
-def _source(cls: Any) -> str:
-    return sources.fingerprint([cls, Loop]) + getattr(cls, "library_version", "")
+    def _version(self) -> tuple[int | None, str]:
+        if self.name is None:
+            return None, ""
+        return registry.AGENTS[self.name].behaviour, getattr(self.factory, "library_version", "")

@@ -1,6 +1,7 @@
 """The environments of an experiment, from any of the forms in which users give them."""
 
 import copy
+import functools
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,13 +9,14 @@ from typing import Any
 
 import gymnasium as gym
 
-from tabular_agents.experiments.plans import identity
+from tabular_agents.experiments.plans import records
+from tabular_agents.experiments.plans.digests import Digest
 from tabular_envs import MDP, TabularEnv, checks, env_options, list_envs, load_mdp
 from tabular_envs.formats import SUFFIXES
 from tabular_envs.stack import inspect_stack
 
 _FILE_OPTIONS = ("horizon", "start_state", "reward_noise", "reward_range")
-_received: dict[str, MDP] = {}
+_received: dict[Any, MDP] = {}
 
 
 @dataclass
@@ -33,13 +35,22 @@ class Instance:
             return TabularEnv(self.mdp, self.observe_step)
         return copy.deepcopy(self.original)
 
+    @property
+    def foreign(self) -> gym.Env[Any, Any] | None:
+        """The user's environment, if it may do more than play the model."""
+        return None if self.transparent else self.original
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return Digest(self.foreign).text if self.foreign else ""
+
     def fingerprint(self) -> str:
         layers = [] if self.transparent else [str(self.original)]
         return " ".join([self.mdp.fingerprint()[:20], *["observe_step"] * self.observe_step, *layers])
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A worker keeps the model that it last received, with its solution, for the tasks that follow."""
-        key = state["mdp"].fingerprint()
+        key = state["mdp"].fingerprint(), state["mdp"].state_names, state["mdp"].action_names
         mdp = _received.get(key, state["mdp"])
         _received.clear()
         _received[key] = mdp
@@ -79,7 +90,7 @@ class Source:
             return self.given.spec.id if self.given.spec else type(self.given.unwrapped).__name__
         if is_file(self.given):
             return Path(self.given).name
-        return self.given if isinstance(self.given, str) else identity.name_of(self.given)
+        return self.given if isinstance(self.given, str) else records.name_of(self.given)
 
     def expression(self) -> str:
         if isinstance(self.given, str | os.PathLike):
@@ -88,7 +99,7 @@ class Source:
 
     def describe(self) -> dict[str, Any]:
         options = ({} if self.horizon is None else {"horizon": self.horizon}) | self.options
-        return identity.plain({"name": self.label, "options": options, "per_seed": self.per_seed})
+        return records.plain({"name": self.label, "options": options, "per_seed": self.per_seed})
 
     def at(self, seed: int) -> Instance:
         """Only the latest model is kept, so memory does not grow with the seeds."""

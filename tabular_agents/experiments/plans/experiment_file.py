@@ -83,6 +83,12 @@ class Range(_Section):
 class AgentEntry(_Entry):
     search: dict[str, Range | Annotated[list[Any], Field(min_length=1)]] = {}
 
+    @pydantic.model_validator(mode="after")
+    def _sound_search(self) -> Self:
+        if fixed := sorted(self.search.keys() & (self.options | self.grid).keys()):
+            raise ValueError(f"{fixed[0]} is in search, which would override its value in options or grid")
+        return self
+
 
 class Experiment(_Section):
     episodes: int
@@ -115,7 +121,14 @@ class Experiment(_Section):
         """The text of the file, to be recorded after the command that ran it."""
         return self._text
 
-    def plan(self, command: str = "") -> Plan:
+    def plan(self, command: str = "", *, tuning: bool = False) -> Plan:
+        if not tuning and (searched := [x.label or x.name for x in self.agents if x.search]):
+            raise ValueError(f"{searched[0]} has a search table, which only tune reads: use tune, or remove the table")
+        own = [x.options | x.grid for x in self.environments]
+        if self.horizon is not None and all("horizon" in options for options in own):
+            raise ValueError("horizon does nothing, since every environment has one among its options: give it once")
+        if self.starts is not None and any("start_state" in options for options in own):
+            raise ValueError("start_state does nothing, since starts chooses every start: give one of the two")
         seeds = seed_list(self.seeds)
         check_size(len(seeds) * sum(x.size for x in self.environments) * sum(x.size for x in self.agents))
         environments = [

@@ -1,5 +1,6 @@
 """Environments by agents by seeds, checked before anything runs."""
 
+import functools
 import numbers
 import os
 from collections import Counter
@@ -7,8 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from tabular_agents.experiments.plans import identity
+from tabular_agents.experiments.plans import records
 from tabular_agents.experiments.plans.agents import Recipe
+from tabular_agents.experiments.plans.digests import Digest
 from tabular_agents.experiments.plans.environments import Source
 from tabular_agents.experiments.plans.rehearsal import rehearse
 from tabular_agents.experiments.plans.settings import Key, Settings, start_sequence
@@ -25,10 +27,8 @@ class Plan:
 
     Attributes:
         command: What the user typed or called, for the report.
-        shared: The settings, as JSON holds them.
         compiled: For each (environment, agent), whether it runs in the compiled loop.
-        records: For each agent, its name, preset and options.
-        fingerprints: For each agent, a digest of its code and options.
+        records: For each agent, its name, behaviour version, preset and options.
     """
 
     environments: dict[str, Source]
@@ -41,22 +41,36 @@ class Plan:
         check_size(len(self.environments) * len(self.agents) * len(self.seeds))
         self.compiled: dict[tuple[str, str], bool] = {}
         self.records: dict[str, dict[str, Any]] = {}
-        self.fingerprints: dict[str, str] = {}
-        self.shared = identity.plain(vars(self.settings))
-        if callable(self.settings.starts):
-            self.shared["starts"] += f" {identity.digest(self.settings.starts)}"
+        self.with_policy: set[str] = set()
         for env, source in self.environments.items():
-            instance = source.at(self.seeds[0])
-            start_sequence(self.settings, instance.mdp)
-            for label, recipe in self.agents.items():
-                try:
-                    agent, self.compiled[env, label] = rehearse(instance, recipe, self.seeds[0], self.settings)
-                except (TypeError, ValueError) as error:
-                    kind = TypeError if isinstance(error, TypeError) else ValueError
-                    raise kind(f"{label} on {env}: {error}") from error
-                if label not in self.records:
-                    self.records[label], self.fingerprints[label] = recipe.describe(agent), recipe.fingerprint(agent)
-                del agent  # its tables may be large
+            start_sequence(self.settings, source.at(self.seeds[0]).mdp)
+            for label in self.agents:
+                record = self.try_out(env, label, self.seeds[0])
+                self.records[label] = records.agreed(self.records.get(label, record), record)
+        if self.settings.switches and not self.with_policy:
+            raise ValueError("switches does nothing, since no agent has the method policy(): leave it out")
+
+    def try_out(self, env: str, label: str, seed: int) -> dict[str, Any]:
+        """Build one agent on one environment, and give its record."""
+        instance, recipe = self.environments[env].at(seed), self.agents[label]
+        try:
+            agent, self.compiled[env, label] = rehearse(instance, recipe, seed, self.settings)
+        except (TypeError, ValueError) as error:
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"{label} on {env}: {error}") from error
+        self.with_policy |= {label} if hasattr(agent, "policy") else set()
+        return recipe.describe(agent)
+
+    def origin(self, key: Key) -> dict[str, str]:
+        """Digests of what this plan would bring to a run from outside our package."""
+        source, recipe = self.environments.get(key.env), self.agents.get(key.agent)
+        digests = {"environment": source and source.at(key.seed).digest, "starts": self._starts_digest}
+        digests |= {"agent" if recipe.foreign else "run": recipe.digest} if recipe else {}
+        return {part: digest for part, digest in digests.items() if digest}
+
+    @functools.cached_property
+    def _starts_digest(self) -> str:
+        return Digest(self.settings.starts).text if callable(self.settings.starts) else ""
 
     def as_call(self) -> str:
         """A call of `compare` that does the same, with the user's own objects shown by name."""
@@ -65,7 +79,7 @@ class Plan:
         arguments = ["{" + ", ".join(f"{label!r}: {x}" for label, x in group.items()) + "}" for group in (envs, agents)]
         seeds = len(self.seeds) if self.seeds == list(range(len(self.seeds))) else self.seeds
         keywords = vars(self.settings) | {"seeds": seeds, "horizon": next(iter(self.environments.values())).horizon}
-        arguments += [f"{key}={identity.name_of(x) if callable(x) else repr(x)}" for key, x in keywords.items() if x]
+        arguments += [f"{key}={records.name_of(x) if callable(x) else repr(x)}" for key, x in keywords.items() if x]
         return "compare(\n" + "".join(f"    {argument},\n" for argument in arguments) + ")"
 
     def keys(self) -> Iterator[Key]:

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tabular_agents.experiments.plans.records import name_of
 from tabular_envs import MDP, checks
 from tabular_envs.regret import KINDS
 
 START_RULES = ("cycle", "worst")
 
-Starts = None | str | list[int] | Callable[[int, Any], int]
+Starts = None | str | list[int | str] | Callable[[int, Any], int]
 
 
 class Key(NamedTuple):
@@ -43,7 +44,10 @@ class Settings:
         elif self.starts is not None and not callable(self.starts):
             if np.ndim(self.starts) != 1 or not len(self.starts):
                 raise ValueError(f"starts must be a list of states, a rule's name or a function, not {self.starts!r}")
-            self.starts = [checks.integer("a start state", state, 0) for state in self.starts]
+            self.starts = [str(x) if isinstance(x, str) else checks.whole("a start state", x) for x in self.starts]
+
+    def describe(self) -> dict[str, Any]:
+        return vars(self) | ({"starts": f"the function {name_of(self.starts)}"} if callable(self.starts) else {})
 
     @property
     def adaptive(self) -> bool:
@@ -54,6 +58,5 @@ class Settings:
 def start_sequence(settings: Settings, mdp: MDP) -> NDArray[np.int64] | None:
     """The start states to repeat, if they are fixed in advance."""
     if isinstance(settings.starts, list):
-        checks.index("start state", max(settings.starts), mdp.n_states)
-        return np.array(settings.starts)
+        return np.array([mdp.find_state(state, "start state") for state in settings.starts])
     return np.arange(mdp.n_states) if settings.starts == "cycle" else None

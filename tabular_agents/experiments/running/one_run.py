@@ -16,12 +16,13 @@ from numpy.typing import NDArray
 from tabular_agents.core.agent import Agent
 from tabular_agents.core.loop import BATCH_SECONDS, Loop
 from tabular_agents.experiments.plans.agents import Recipe
+from tabular_agents.experiments.plans.digests import Digest
 from tabular_agents.experiments.plans.environments import Instance
 from tabular_agents.experiments.plans.rehearsal import environment_for, generator_for, own_global_generators
 from tabular_agents.experiments.plans.settings import Key, Settings, start_sequence
 from tabular_agents.experiments.running.progress import Progress
 from tabular_agents.experiments.running.record import Run, kept_episodes
-from tabular_envs import MDP, RegretWrapper, checks, evaluate, regret_lower_bound
+from tabular_envs import RegretWrapper, evaluate, regret_lower_bound
 
 _STRETCH = 2**16
 """The most episodes for which start states or a wrapper's records are held at once."""
@@ -31,13 +32,18 @@ Batches = Iterator[tuple[NDArray[np.float64], int]]
 
 @dataclass
 class Job:
-    """A run to start or, given a `checkpoint`, to go on with. It carries all that a worker needs."""
+    """A run to start or, given a `checkpoint`, to go on with. It carries all that a worker needs.
+
+    `episodes` is where it ends, which for a replay may be early. `origin` is None if the run will not be stored.
+    """
 
     key: Key
     instance: Instance
     recipe: Recipe
     settings: Settings
     compiled: bool
+    episodes: int
+    origin: dict[str, str] | None = None
     checkpoint: Run | None = None
 
 
@@ -46,11 +52,14 @@ def advance(job: Job, until: float, progress: Progress) -> Run:
     mdp, settings, seed = job.instance.mdp, job.settings, job.key.seed
     kept = kept_episodes(settings.episodes)
     sizes = (mdp.n_states, mdp.n_actions, mdp.horizon)
-    run = copy.copy(job.checkpoint) or Run(job.key, job.instance.fingerprint(), *sizes, mdp.optimal.value)
+    checkpoint = job.checkpoint if job.compiled else None  # nothing else can go on from one
+    run = copy.copy(checkpoint) or Run(job.key, job.instance.fingerprint(), *sizes, mdp.optimal.value)
     with contextlib.nullcontext() if job.compiled else own_global_generators(seed):
         env = environment_for(job.instance, job.recipe, settings)
         agent = job.recipe.build(env, seed, settings.episodes)
-        player = _Compiled(agent, mdp, settings, run) if job.compiled else _Stepped(agent, env, mdp, settings, run)
+        if job.origin is not None and checkpoint is None:
+            run.origin = _origin(job, agent, env)
+        player = _Compiled(agent, job, run) if job.compiled else _Stepped(agent, env, job, run)
         began = None
         for regrets, steps in player.batches():
             now = player.clock()
@@ -67,10 +76,20 @@ def advance(job: Job, until: float, progress: Progress) -> Run:
     return run
 
 
+def _origin(job: Job, agent: Any, env: gym.Env[Any, Any]) -> dict[str, str]:
+    """A built agent holds what its factory's code does not show, such as a file that it has read."""
+    origin = dict(job.origin or {})
+    if origin.keys() - {"run"}:
+        built = [agent if job.recipe.foreign else job.recipe.libraries, env, job.settings.starts]
+        origin["run"] = Digest(built, skipping=() if job.instance.foreign else (env, env.unwrapped)).text
+    return origin
+
+
 class _Compiled:
     clock = staticmethod(time.thread_time)
 
-    def __init__(self, agent: Agent, mdp: MDP, settings: Settings, run: Run) -> None:
+    def __init__(self, agent: Agent, job: Job, run: Run) -> None:
+        mdp, settings, self.episodes = job.instance.mdp, job.settings, job.episodes
         self.agent, self.settings, self.run, self.starts = agent, settings, run, start_sequence(settings, mdp)
         self.generator = generator_for(run.key.seed)
         parts: dict[str, dict[str, NDArray[Any]]] = {"agent": {}, "audit": {}, "loop": {}}
@@ -92,7 +111,7 @@ class _Compiled:
         return self.loop.audit
 
     def batches(self) -> Batches:
-        while left := self.settings.episodes - self.run.episodes:
+        while left := self.episodes - self.run.episodes:
             starts = None
             if self.starts is not None:
                 left = min(left, _STRETCH)
@@ -106,7 +125,7 @@ class _Compiled:
         run.switches = self.audit.switches if settings.switches else None
         run.visits = self.loop.visits if settings.visits else None
         run.state = {}
-        if run.episodes < settings.episodes:
+        if run.episodes < self.episodes:
             parts = {
                 "agent": self.agent.arrays(),
                 "audit": self.audit.progress() if settings.switches else {},
@@ -118,7 +137,8 @@ class _Compiled:
 class _Stepped:
     clock = staticmethod(time.process_time)  # the agent may have threads of its own
 
-    def __init__(self, agent: Any, env: gym.Env[Any, Any], mdp: MDP, settings: Settings, run: Run) -> None:
+    def __init__(self, agent: Any, env: gym.Env[Any, Any], job: Job, run: Run) -> None:
+        mdp, settings, self.episodes = job.instance.mdp, job.settings, job.episodes
         self.agent, self.env, self.mdp, self.settings, self.run = agent, env, mdp, settings, run
         self.starts = start_sequence(settings, mdp)
         self.policy: NDArray[Any] | None = None
@@ -127,14 +147,14 @@ class _Stepped:
 
     def batches(self) -> Batches:
         regrets, steps, due = [], 0, 0.0
-        for episode in range(self.settings.episodes):
+        for episode in range(self.episodes):
             if episode % _STRETCH == 0:
                 env = RegretWrapper(self.env)
                 env.track(self.agent if self.settings.regret == "exact" else None)
             regret, length = self._play(env, episode)
             regrets.append(regret)
             steps += length
-            if time.monotonic() > due or episode + 1 == self.settings.episodes:
+            if time.monotonic() > due or episode + 1 == self.episodes:
                 yield np.array(regrets), steps
                 regrets, steps, due = [], 0, time.monotonic() + BATCH_SECONDS
 
@@ -165,7 +185,7 @@ class _Stepped:
         if rule == "worst":
             return int((self.mdp.optimal.v[0] - evaluate(self.mdp, self.agent.policy()).v[0]).argmax())
         if callable(rule):
-            return checks.index("start state", rule(episode, self.agent), self.mdp.n_states)
+            return self.mdp.find_state(rule(episode, self.agent), "start state")
         return None if self.starts is None else int(self.starts[episode % len(self.starts)])
 
     def _switches(self) -> int:

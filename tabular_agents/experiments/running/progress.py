@@ -43,17 +43,17 @@ class _Compilations(event.Listener):
 
 
 @contextlib.contextmanager
-def progress_bar(episodes: int) -> Iterator[Progress]:
+def progress_bar(episodes: int, doing: str) -> Iterator[Progress]:
     """A bar on the standard error stream. Where that is no terminal, it only says once that it is compiling."""
     from rich import console, progress
 
     screen = console.Console(stderr=True)
     bar = progress.Progress(console=screen, transient=True, disable=not (screen.is_terminal or screen.is_jupyter))
-    task = bar.add_task("Playing", total=episodes)
+    task = bar.add_task(doing, total=episodes)
     notices = ["Compiling, once for each agent and installation"]
 
     def announce(compiling: bool) -> None:
-        bar.update(task, description="Compiling (first use only)" if compiling else "Playing")
+        bar.update(task, description="Compiling (first use only)" if compiling else doing)
         if bar.disable and notices:
             screen.print(notices.pop())
 

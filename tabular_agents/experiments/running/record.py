@@ -1,6 +1,7 @@
 """The record of what a run did."""
 
 import functools
+from collections.abc import Generator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ class Run:
         timed_seconds, timed_steps: CPU time and steps, leaving out first episodes, which may compile.
         visits: Steps played in each `[h, s]`.
         lower_bound: At the kept episodes, if one is known for the model's family.
+        origin: Digests of the user's code and settings. That of the `run` covers all of them, as they were built.
         state: All that an unfinished run needs to go on.
     """
 
@@ -42,6 +44,7 @@ class Run:
     curve: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
     visits: NDArray[np.int64] | None = None
     lower_bound: NDArray[np.float64] | None = None
+    origin: dict[str, str] = field(default_factory=dict)
     state: dict[str, NDArray[Any]] = field(default_factory=dict)
 
     def add(self, regrets: NDArray[np.float64], steps: int, kept: NDArray[np.int64]) -> None:
@@ -59,6 +62,9 @@ class Failure(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.key}: {self.cause}"
+
+
+Outcomes = Generator[Run | Failure, None, None]
 
 
 @functools.lru_cache(maxsize=8)

@@ -9,7 +9,7 @@ import math
 import time
 import traceback
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor
 from typing import Any
 
@@ -18,8 +18,9 @@ import joblib
 from tabular_agents.experiments.plans.plan import Plan
 from tabular_agents.experiments.plans.settings import Key
 from tabular_agents.experiments.running.one_run import Job, advance
+from tabular_agents.experiments.running.parcel import Parcel
 from tabular_agents.experiments.running.progress import Progress
-from tabular_agents.experiments.running.record import Failure, Run
+from tabular_agents.experiments.running.record import Failure, Outcomes, Run
 
 CHECKPOINT_SECONDS = 10.0
 CHECKPOINT_BYTES_PER_SECOND = 3e6
@@ -29,18 +30,31 @@ TASK_SECONDS = 0.1
 
 
 def play_all(
-    plan: Plan, keys: list[Key], checkpoints: dict[Key, Run], n_jobs: int, seconds: float | None, progress: Progress
-) -> Iterator[Run | Failure]:
-    """Yield each run as it ends or fails and, about every `seconds`, the checkpoints of those under way.
+    plan: Plan,
+    targets: dict[Key, int],
+    checkpoints: dict[Key, Run],
+    n_jobs: int | None,
+    seconds: float | None,
+    progress: Progress,
+) -> Outcomes:
+    """Play each run up to its target episode, and yield it as it ends or fails.
 
+    About every `seconds`, also yield the checkpoints of those under way. None means that nothing will be stored.
     Compiled runs release the GIL and go to threads, the others to processes. A `joblib.parallel_config` overrides both.
     """
+    n_jobs = n_jobs or joblib.parallel.get_active_backend()[1] or -1
+
+    def job(key: Key) -> Job:
+        instance, recipe = plan.environments[key.env].at(key.seed), plan.agents[key.agent]
+        compiled, origin = plan.compiled[key[:2]] and instance.transparent, plan.origin(key) if seconds else None
+        return Job(key, instance, recipe, plan.settings, compiled, targets[key], origin, checkpoints.get(key))
+
     try:
         for compiled in (True, False):
-            share = [key for key in keys if plan.compiled[key.env, key.agent] is compiled]
+            share = [key for key in targets if plan.compiled[key.env, key.agent] is compiled]
             share.sort(key=lambda key: key not in checkpoints)
             workers = 1 if len(share) == 1 and not _remote() else n_jobs
-            yield from _Queue(plan, share, checkpoints, workers, compiled, progress).drain(seconds)
+            yield from _Queue(job, share, checkpoints, workers, compiled, progress).drain(seconds)
     finally:
         progress.stopped = True
 
@@ -64,9 +78,15 @@ def _dask_backend() -> Any:
 
 class _Queue:
     def __init__(
-        self, plan: Plan, keys: list[Key], checkpoints: dict[Key, Run], n_jobs: int, compiled: bool, progress: Progress
+        self,
+        job: Callable[[Key], Job],
+        keys: list[Key],
+        checkpoints: dict[Key, Run],
+        n_jobs: int,
+        compiled: bool,
+        progress: Progress,
     ) -> None:
-        self.plan, self.checkpoints, self.progress = plan, checkpoints, progress
+        self.job, self.checkpoints, self.progress = job, checkpoints, progress
         self.n_jobs, self.compiled = n_jobs, compiled
         self.waiting = deque(keys)
         self.away: dict[Key, None] = {}
@@ -102,7 +122,7 @@ class _Queue:
         )
         # Jobs go inside the function: Dask's backend scatters large arguments, which a lost worker would not give back.
         tasks = (
-            joblib.delayed(functools.partial(_work, jobs, deadline, length, self.progress))()
+            joblib.delayed(functools.partial(_work, Parcel(jobs), deadline, length, self.progress))()
             for jobs in self._groups(keys, deadline)
         )
         paused = []
@@ -124,7 +144,7 @@ class _Queue:
             yield self.unbuilt.pop()
 
     def _groups(self, keys: deque[Key], deadline: float) -> Iterator[list[Job]]:
-        plan, late = self.plan, False
+        late = False
         while keys and not late:
             jobs, expected = list[Job](), 0.0
             while keys:
@@ -133,24 +153,26 @@ class _Queue:
                     break
                 key = keys.popleft()
                 try:
-                    instance = plan.environments[key.env].at(key.seed)
+                    jobs.append(self.job(key))
                 except Exception as error:
                     self.unbuilt.append(_failure(key, error))
                     continue
                 self.away[key] = None
-                recipe, compiled = plan.agents[key.agent], self.compiled and instance.transparent
-                jobs.append(Job(key, instance, recipe, plan.settings, compiled, self.checkpoints.get(key)))
             yield jobs
             late = time.time() > deadline
 
 
 def _work(
-    jobs: Iterable[Job], deadline: float, length: float, progress: Progress
+    parcel: Parcel, deadline: float, length: float, progress: Progress
 ) -> list[tuple[Run | Failure, float | None]]:
     """Each job's outcome and, if it was played from its start, how long that took."""
     # A task that starts late, or on a machine whose clock is off, still gets something done.
     until = time.monotonic() + min(max(deadline - time.time(), length / 20), length)
     outcomes: list[tuple[Run | Failure, float | None]] = []
+    try:
+        jobs = parcel.open()
+    except Exception as error:
+        return [(_failure(key, error), None) for key in parcel.keys]
     for job in jobs:
         if progress.stopped:
             break

@@ -17,13 +17,18 @@ import numpy as np
 from tabular_agents.experiments.plans.settings import Key
 from tabular_agents.experiments.running.record import Run
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 1 lacked each agent's `behaviour` in the manifest, and each run's `origin`."""
 DRAFT = ".draft"
 _ARRAYS = ("curve", "visits", "lower_bound")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, RuntimeError)
 
 
 class NewerFormatError(ValueError):
+    pass
+
+
+class DamagedError(ValueError):
     pass
 
 
@@ -58,7 +63,7 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
 
 
 @contextlib.contextmanager
-def reading(path: Path, remedy: str) -> Iterator[None]:
+def reading(path: Path, remedy: str = "") -> Iterator[None]:
     try:
         yield
     except NewerFormatError as error:
@@ -66,7 +71,7 @@ def reading(path: Path, remedy: str) -> Iterator[None]:
     except (*_DAMAGE, OSError) as error:
         if isinstance(error, FileNotFoundError | PermissionError):
             raise
-        raise ValueError(f"{path} is damaged ({type(error).__name__}: {error}): {remedy}") from None
+        raise DamagedError(f"{path} is damaged ({type(error).__name__}: {error}){remedy}") from None
 
 
 def encode(header: dict[str, Any], indent: int | None = None) -> bytes:
@@ -75,7 +80,7 @@ def encode(header: dict[str, Any], indent: int | None = None) -> bytes:
 
 def decode(text: bytes) -> dict[str, Any]:
     header = json.loads(text)
-    if (version := header["format_version"]) != FORMAT_VERSION:
+    if (version := header["format_version"]) > FORMAT_VERSION:
         raise NewerFormatError(f"has format {version}, and this release reads {FORMAT_VERSION}: upgrade tabular-regret")
     del header["format_version"]
     return header
@@ -84,18 +89,19 @@ def decode(text: bytes) -> dict[str, Any]:
 def write_run(path: Path, run: Run, stamp: str) -> None:
     """`stamp` ties the run to the settings and agent that made it."""
     header = {name: value for name, value in vars(run).items() if name not in (*_ARRAYS, "state")}
-    arrays = {name: array for name in _ARRAYS if (array := getattr(run, name)) is not None} | run.state
+    arrays: dict[str, Any] = {name: array for name in _ARRAYS if (array := getattr(run, name)) is not None} | run.state
     arrays["header.json"] = np.array(encode(header | {"stamp": stamp, "arrays": [*arrays]}))
     # Waiting for the disk takes longer than playing a short run again.
     with replacing(path, durable=bool(run.state) or run.timed_seconds > 0.5) as file:
-        np.savez(file, allow_pickle=False, **arrays)
+        np.savez(file, **arrays)
 
 
 def read_run(path: Path) -> tuple[Run, str]:
-    with reading(path, "delete it, and the same command plays that run again"):
+    with reading(path):
         with zipfile.ZipFile(path) as archive:  # np.load could stop short of a member's end, and so of its checksum
             members = ((name.removesuffix(".npy"), io.BytesIO(archive.read(name))) for name in archive.namelist())
             arrays = {name: np.load(content, allow_pickle=False) for name, content in members}
+        arrays.pop("allow_pickle", None)  # under NumPy 2.0 and 2.1, format 1 stored this keyword as an array
         header = decode(arrays.pop("header.json").item())
         if set(header["arrays"]) != set(arrays):
             raise ValueError("an array is missing")
