@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import gymnasium as gym
+from gymnasium.envs.toy_text import CliffWalkingEnv
 
 from tabular_envs import checks
 from tabular_envs.mdp import MDP
@@ -61,7 +62,7 @@ _FAMILIES: dict[tuple[str, str], dict[str, Callable[[], MDP]]] = {
     },
     ("reporting", "toy-text"): {
         "frozen-lake": _made("FrozenLake-v1", max_episode_steps=30),
-        "cliff-walking": _made("CliffWalking-v1", max_episode_steps=20),
+        "cliff-walking": lambda: mdp_of(CliffWalkingEnv(), 20),  # its id differs between releases of Gymnasium
     },
 }
 

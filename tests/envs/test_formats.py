@@ -19,6 +19,7 @@ from tabular_envs import (
     save_mdp,
     to_action_major,
 )
+from tests.envs.support import make
 
 CLEAN = """state,action,next_state,probability,reward
 low,wait,low,1,0.5
@@ -202,7 +203,7 @@ def test_a_horizon_is_needed_and_size_is_limited(load, monkeypatch):
     ],
 )
 def test_round_trips(tmp_path, suffix, env_id, options):
-    mdp, path = mdp_of(gym.make(env_id, **options)), tmp_path / f"model{suffix}"
+    mdp, path = mdp_of(make(env_id, **options)), tmp_path / f"model{suffix}"
     save_mdp(mdp, path)
     loaded = load_mdp(path)
     assert loaded.fingerprint() == mdp.fingerprint()
@@ -274,7 +275,7 @@ def test_the_action_major_layout():
 
 
 def test_exporting_sends_endings_to_an_added_state():
-    cliff = mdp_of(gym.make("CliffWalkingSlippery-v1"), 50)
+    cliff = mdp_of(make("CliffWalkingSlippery-v1"), 50)
     exported = from_action_major(*to_action_major(cliff), 50)
     assert exported.n_states == 49
     assert np.allclose(exported.optimal.v[:, :48], cliff.optimal.v)

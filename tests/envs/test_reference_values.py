@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from tabular_envs import evaluate, mdp_of, regret_lower_bound, solve
+from tests.envs.support import make
 
 VALUES = [
     ("RiverSwim-v0", {}, (6, 2, 20), 3.3972639592, 0.0437890231),
@@ -39,7 +40,7 @@ VALUES = [
 
 
 def model(env_id, **options):
-    return mdp_of(gym.make(env_id, **options))
+    return mdp_of(make(env_id, **options))
 
 
 def uniform_value(mdp):

@@ -2,12 +2,12 @@
 
 from collections import Counter
 
-import gymnasium as gym
 import numpy as np
 import pytest
 from scipy import stats
 
 from tabular_envs import MDP, TabularEnv, list_envs, mdp_of
+from tests.envs.support import make
 
 VARIANTS = [
     *((env_id, {}) for env_id in list_envs()),
@@ -21,7 +21,7 @@ VARIANTS = [
 
 @pytest.mark.parametrize(("env_id", "options"), VARIANTS)
 def test_transitions_and_rewards_fit_the_kernel(env_id, options):
-    mdp = mdp_of(gym.make(env_id, **options))
+    mdp = mdp_of(make(env_id, **options))
     env, rng = TabularEnv(mdp), np.random.default_rng(1)
     env.reset(seed=0)
     log = []
@@ -90,7 +90,7 @@ def test_starts_fit_the_initial_distribution():
     ],
 )
 def test_a_toy_text_model_replays_the_original_from_the_same_seed(env_id, options):
-    original = gym.make(env_id, **options)
+    original = make(env_id, **options)
     ours = TabularEnv(mdp_of(original))
     assert ours.reset(seed=3)[0] == original.reset(seed=3)[0]
     for action in np.random.default_rng(0).integers(original.action_space.n, size=2000):
