@@ -7,22 +7,35 @@ import numpy as np
 
 from tabular_envs import checks, toy_text
 from tabular_envs.env import TabularEnv
+from tabular_envs.frequencies import Frequencies
 from tabular_envs.stack import Stack
 
 
 class Audit:
-    """Compares what comes out of a stack with what its base played or, if that keeps no record, could have played."""
+    """Compares what comes out of a stack with what its base played or, if that keeps no record, could have played.
+
+    Attributes:
+        departure: How the stack was found not to play its model, once it was.
+    """
 
     def __init__(self, stack: Stack) -> None:
         self.base, self.mdp = stack.base, stack.require_mdp()
         self.rows = () if isinstance(self.base, TabularEnv) else toy_text.read_rows(self.base)
         self.names = " > ".join(type(layer).__name__ for layer in (*stack.layers, stack.base))
+        self.departure: str | None = None
+        self.frequencies = Frequencies(2 * len(self.mdp.outcomes.offsets))
+        if isinstance(self.base, TabularEnv):  # whose record of what it played leaves only its own step in doubt
+            self._counts = type(self.base).step is not TabularEnv.step or "step" in vars(self.base)
+        else:
+            self._counts = not stack.trusted
+        self._chances: dict[int, dict[tuple[Any, ...], float]] = {}
 
     def state(self, observation: Any, h: int) -> int:
         """The state in an observation made after `h` steps."""
         base = self.base
         if isinstance(base, TabularEnv):
-            if not np.array_equal(observation, (base.state, h) if base.observe_step else base.state):
+            plain = type(observation) is int and observation == base.state and not base.observe_step
+            if not plain and not np.array_equal(observation, (base.state, h) if base.observe_step else base.state):
                 self._refuse(f"state {base.state} was observed as {observation}")
             return base.state
         state = checks.index("observation", observation, self.mdp.n_states)
@@ -36,36 +49,77 @@ class Audit:
         observation, reward, terminated, truncated, _ = result
         last = h + 1 == self.mdp.horizon
         if truncated and not terminated and not last:
-            self._refuse(f"the episode was truncated after {h + 1} of {self.mdp.horizon} steps; give horizon={h + 1}")
+            raise ValueError(  # the episodes that it let finish were measured rightly
+                f"regret would be wrong, since {self.names} departs from its model: the episode was truncated after "
+                f"{h + 1} of {self.mdp.horizon} steps; if every episode is, give RegretWrapper horizon={h + 1}"
+            )
         outcomes = self._played(h, state, action) if isinstance(self.base, TabularEnv) else self._listed(state, action)
         next_state = self.state(observation, h + 1)
-        for target, payment, terminal in outcomes:
-            same_reward = math.isclose(payment, reward, rel_tol=2**-23)  # a conversion to float32 does no harm
-            if target == next_state and same_reward and (last or bool(terminal) == bool(terminated)):
-                return next_state
+        seen, chance = None, 0.0
+        for probability, target, payment, terminal in outcomes:
+            if (
+                target == next_state
+                and math.isclose(payment, reward, rel_tol=2**-23)  # a conversion to float32 does no harm
+                and (last or bool(terminal) == bool(terminated))
+                and probability > 0
+            ):
+                seen, chance = seen or (target, payment, terminal), chance + probability
+        if seen is not None:
+            if self._counts:
+                self._count(h, state, action, seen, chance)
+            return next_state
+        possible = [outcome[1:] for outcome in outcomes if outcome[0] > 0]
         self._refuse(
             f"action {action} in state {state} gave (next state, reward, terminated) = "
             f"({next_state}, {reward}, {terminated}), not "
-            + " or ".join(f"({target}, {payment}, {terminal})" for target, payment, terminal in outcomes[:4])
+            + " or ".join(f"({target}, {payment}, {terminal})" for target, payment, terminal in possible[:4])
         )
 
-    def _played(self, h: int, state: int, action: int) -> list[Any]:
+    def _count(self, h: int, state: int, action: int, seen: tuple[Any, ...], chance: float) -> None:
+        """Check that the outcomes of a row come as often as they should."""
+        row = state * self.mdp.n_actions + action
+        if isinstance(self.base, TabularEnv):
+            row += h * self.mdp.sampler.row_stride
+            seen = seen[0], seen[2]
+            chance = self._chances_in(row).get(seen, 0.0)
+            if not chance:
+                self._refuse(f"action {action} in state {state} cannot lead to state {seen[0]}")
+        elif h + 1 == self.mdp.horizon:  # outcomes that differ only in their flag are one here
+            row = ~row
+        if chance < 1 and self.frequencies.refutes(row, seen, chance):
+            count, visits = self.frequencies.tally(row, seen)
+            self._refuse(
+                "outcomes are drawn with other probabilities than it gives. For example, action "
+                f"{action} in state {state} led to state {seen[0]} in {count} of {visits} visits, "
+                f"which should have probability {chance:.3g}"
+            )
+
+    def _chances_in(self, row: int) -> dict[tuple[Any, ...], float]:
+        if row not in self._chances:
+            outcomes, chances = self.mdp.outcomes, self._chances.setdefault(row, {})
+            for i in range(outcomes.offsets[row], outcomes.offsets[row + 1]):
+                outcome = outcomes.next_states.item(i), outcomes.terminal.item(i)
+                chances[outcome] = chances.get(outcome, 0.0) + outcomes.probabilities.item(i)
+        return self._chances[row]
+
+    def _played(self, h: int, state: int, action: int) -> tuple[Any, ...]:
         played = self.base.played
         if played is None or played[:2] != (h, state):
             self._refuse(f"step {h} was not played, once, from state {state}")
         self._same_action(action, played[2])
-        return [played[3:]]
+        return ((1.0, *played[3:]),)
 
-    def _listed(self, state: int, action: int) -> list[Any]:
+    def _listed(self, state: int, action: int) -> tuple[Any, ...]:
         self._same_action(action, getattr(self.base, "lastaction", None))
         row = self.rows[state * self.mdp.n_actions + action]
         if tuple(map(tuple, self.base.P[state][action])) != row:
             self._refuse(f"P[{state}][{action}] has changed since RegretWrapper read it")
-        return [outcome[1:] for outcome in row if outcome[0] > 0]
+        return row
 
     def _same_action(self, action: int, played: Any) -> None:
         if played is not None and played != action:
             self._refuse(f"action {action} was played as {played}")
 
     def _refuse(self, cause: str) -> NoReturn:
-        raise ValueError(f"regret would be wrong, since {self.names} departs from its model: {cause}")
+        self.departure = f"regret would be wrong, since {self.names} departs from its model: {cause}"
+        raise ValueError(self.departure)

@@ -60,11 +60,11 @@ class Drift:
         self.sums = np.array([played + gaps.size, total + exacts.sum(), drifts[-1], variations[-1], won[-1]])
 
         # Both bounds only grow, so their first values clear nearly every batch.
-        if abs(drifts).max() <= _sum_bound(squares) and won.max() <= _ratio_bound(played + 1):
+        if abs(drifts).max() <= _sum_bound(squares) and won.max() <= restarted_bound(played + 1, FALSE_ALARMS / 3):
             return
         counts = played + np.arange(1, gaps.size + 1)
         excess = abs(drifts) - counts * self._rounding
-        beyond = won > _ratio_bound(counts)
+        beyond = won > restarted_bound(counts, FALSE_ALARMS / 3)
         for first in range(0, gaps.size, 1024):
             part = slice(first, first + 1024)
             if excess[part].max() > _sum_bound(variations[first]):
@@ -87,9 +87,9 @@ def _sum_bound(variation: ArrayLike) -> np.ndarray:
     return ((_EVIDENCE + np.multiply.outer(variation, _PENALTIES)) / _STAKES).min(axis=-1)
 
 
-def _ratio_bound(episodes: ArrayLike) -> np.ndarray:
-    """The bet that begins at episode k is allowed the share 1 / (k (k + 1)) of the false alarms."""
-    return math.log(3 / FALSE_ALARMS) + 2 * np.log1p(episodes)
+def restarted_bound(episodes: ArrayLike, false_alarms: float) -> np.ndarray:
+    """What a bet that is begun anew must win. The one begun at episode k gets 1 / (k (k + 1)) of the false alarms."""
+    return 2 * np.log1p(episodes) - math.log(false_alarms)
 
 
 def _largest_regret(mdp: MDP) -> float:

@@ -1,10 +1,12 @@
 """The Gymnasium environment that plays an MDP."""
 
+import copy
 from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
 from tabular_envs import checks, rendering, toy_text
 from tabular_envs.arrays import Floats
@@ -28,6 +30,7 @@ class TabularEnv(gym.Env[Any, Any]):
     """
 
     metadata: dict[str, Any] = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}
+    _spec: EnvSpec | None = None
 
     def __init__(
         self, mdp: MDP, observe_step: bool = False, start_state: int | str | None = None, render_mode: str | None = None
@@ -79,6 +82,17 @@ class TabularEnv(gym.Env[Any, Any]):
             return None
         draw = rendering.text if self.render_mode == "ansi" else rendering.image
         return draw(self._mdp, self.state, self.elapsed)
+
+    @property
+    def spec(self) -> EnvSpec | None:
+        """It gives the horizon as the time limit. A registered limit could not follow the environment's options."""
+        return self._spec
+
+    @spec.setter
+    def spec(self, spec: EnvSpec | None) -> None:
+        self._spec = copy.copy(spec)
+        if self._spec is not None:
+            self._spec.max_episode_steps = self.horizon
 
     @property
     def mdp(self) -> MDP:

@@ -41,11 +41,33 @@ def make_env(env_id: str, **options: Any) -> TabularEnv:
     own, shared = env_options(env_id), _defaults(TabularEnv)
     for name in options:
         checks.choice(f"{env_id} option", name, own | shared)
-    mdp = _BUILDERS[env_id](**{name: value for name, value in options.items() if name in own})
+    mdp = _build(env_id, options)
+    frame = inspect.currentframe()
+    if frame is not None and frame.f_back is not None and frame.f_back.f_code is gym.make.__code__:
+        _check_limit(env_id, mdp, frame.f_back.f_locals)
     return TabularEnv(mdp, **{name: value for name, value in options.items() if name in shared})
 
 
 vars(make_env)["metadata"] = TabularEnv.metadata  # gym.make reads it to offer "human" and "rgb_array_list"
+
+
+def _build(env_id: str, options: dict[str, Any]) -> MDP:
+    own = env_options(env_id)
+    return _BUILDERS[env_id](**{name: value for name, value in options.items() if name in own})
+
+
+def _check_limit(env_id: str, mdp: MDP, making: dict[str, Any]) -> None:
+    """Refuse a time limit that is at odds with the horizon. `gym.make` keeps it to itself, so read its variables."""
+    limit, spec = making.get("max_episode_steps"), making.get("id")
+    if isinstance(limit, int) and limit > mdp.horizon:
+        advice = f"use horizon={limit}" if "horizon" in env_options(env_id) else "its other options set that"
+        raise ValueError(f"max_episode_steps={limit} cannot lengthen {env_id}'s {mdp.horizon} steps: {advice}")
+    inherited = getattr(spec, "max_episode_steps", None) if limit is None else None
+    if inherited and inherited < mdp.horizon and inherited == _build(env_id, getattr(spec, "kwargs", {})).horizon:
+        raise ValueError(
+            f"the spec's time limit of {inherited} would cut the new horizon of {mdp.horizon}: "
+            f"pass max_episode_steps={mdp.horizon} too"
+        )
 
 
 def _defaults(function: Callable[..., Any]) -> dict[str, Any]:

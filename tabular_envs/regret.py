@@ -2,130 +2,106 @@
 
 import inspect
 import math
-from array import array
-from typing import Any, Protocol
+from typing import Any
 
 import gymnasium as gym
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from gymnasium.envs.registration import EnvSpec
 
 from tabular_envs import checks
-from tabular_envs.arrays import Floats
 from tabular_envs.audit import Audit
 from tabular_envs.env import TabularEnv
-from tabular_envs.planning import evaluate
-from tabular_envs.stack import inspect_stack, unwrap
-
-KINDS = ("gap", "realized", "exact")
+from tabular_envs.ledger import KINDS, HasPolicy, Ledger
+from tabular_envs.stack import Stack, inspect_stack, unwrap
 
 REPEATED_CUTS = 10
 """This many episodes abandoned at one step, with none ever longer, show a time limit in the caller's loop."""
+REMEMBERED_SEEDS = 4096
+
+_MONITORS = {"RecordEpisodeStatistics", "Monitor"}  # by name, since the second is Stable-Baselines3's
 
 
-class HasPolicy(Protocol):
-    def policy(self) -> ArrayLike: ...
-
-
-class RegretWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+class RegretWrapper(Ledger, gym.utils.RecordConstructorArgs):
     """Records each episode's regret against the true model, from the state that the episode started in.
 
     The three kinds have the same expectation:
 
     - "gap": the sum of V*_h(s) - Q*_h(s, a) over the steps played. Never negative, and right for any agent.
     - "realized": V*(s0) minus the return.
-    - "exact": V*(s0) - V^policy(s0). It needs `track`, and a policy that is fixed during the episode.
+    - "exact": V*(s0) - V^policy(s0). It needs `track`, and a policy that is fixed during the episode, which is checked.
 
     The last step's info holds `gap_regret`, `realized_regret` and, when tracked, `exact_regret`. An episode abandoned
     by `reset` keeps the gaps of its steps, and its other kinds are NaN.
 
-    The horizon is the smallest time limit inside the wrapper. Given a shorter `horizon`, the wrapper truncates there.
+    The horizon is the smallest time limit inside the wrapper. Given a shorter `horizon`, it ends episodes there.
     """
 
     def __init__(self, env: gym.Env[Any, Any], horizon: int | None = None) -> None:
         stack = inspect_stack(env, horizon)
-        self.mdp = stack.require_mdp()
-        self.horizon = self.mdp.horizon
-        if any(isinstance(layer, gym.wrappers.Autoreset) for layer in stack.layers):
-            raise ValueError("Autoreset hides the start of each episode: put it outside RegretWrapper")
-        if any(inner.horizon != self.horizon for inner in stack.regret_wrappers):
-            raise ValueError(f"the environment already has a RegretWrapper: give that one horizon={self.horizon}")
+        _check_order(stack)
+        Ledger.__init__(self, env, stack.require_mdp())
         gym.utils.RecordConstructorArgs.__init__(self, horizon=None if horizon is None else self.horizon)
-        gym.Wrapper.__init__(self, env)
-        self.tracked: HasPolicy | None = None
 
         self._base = base = stack.base
         self._audit = None if stack.trusted and isinstance(base, TabularEnv) else Audit(stack)
-        self._truncates = not (isinstance(base, TabularEnv) and base.observe_step and self.horizon == base.horizon)
-        self._records = {kind: array("d") for kind in KINDS}
-        self._policy: NDArray[Any] | None = None
-        self._policy_values = self._gaps = np.empty(0)
-        self._longest = self._cuts = 0
+        self._ignores_options = stack.trusted and not isinstance(base, TabularEnv)
+        self._observes_step = isinstance(base, TabularEnv) and base.observe_step
+        self._gaps: Any = None
+        self._cuts = 0
+        self._seeds: set[int] = set()
+        self._seed: int | None = None
 
-        self._steps: int | None = None  # of the episode under way
+        # The episode under way.
         self._state = 0
-        self._gap = self._return = self._start_value = 0.0
-        self._exact: float | None = None
+        self._gap = self._return = self._start_value = self._exact = 0.0
+        self._player: HasPolicy | None = None
 
     @property
-    def optimal_value(self) -> float:
-        """V*, averaged over the start distribution."""
-        return self.mdp.optimal.value
+    def spec(self) -> EnvSpec | None:  # type: ignore[override]
+        """Wrappers outside, such as TimeAwareObservation, read the horizon here."""
+        spec = super().spec  # this wrapper's own copy
+        if spec is not None:
+            spec.max_episode_steps = self.horizon
+        return spec
 
-    @property
-    def cumulative_regret(self) -> float:
-        """The sum of the gap regrets of the finished episodes."""
-        return float(np.frombuffer(self._records["gap"]).sum())
-
-    def regrets(self, kind: str = "gap") -> Floats:
-        """One entry per finished or abandoned episode. Exact regret is NaN for episodes that were not tracked."""
-        record = self._records[checks.choice("kind of regret", kind, KINDS)]
-        if kind == "exact" and self.tracked is None and not record:
-            raise ValueError("exact regret needs the policy: call env.track(agent) before playing")
-        return np.concatenate([np.frombuffer(record), np.full(len(self._records["gap"]) - len(record), np.nan)])
-
-    def track(self, agent: HasPolicy | None) -> None:
-        """Record exact regret from the next episode on, or stop with None.
-
-        At each episode's first step, `agent.policy()` must give actions `[h, s]` or probabilities `[h, s, a]`.
-        """
-        policy = getattr(agent, "policy", None)
-        if agent is not None and (not callable(policy) or hasattr(policy, "forward")):  # a network is callable too
-            raise TypeError(f"exact regret needs a policy() method, which {type(agent).__name__} lacks: use gap regret")
-        self.tracked = agent
-
-    def record(self, gap: ArrayLike, realized: ArrayLike, exact: ArrayLike | None = None) -> None:
-        """Append whole episodes that were played on the model without calling `step`."""
-        if self._steps:
-            raise ValueError("episodes cannot be recorded while one is under way")
-        given = {"gap": gap, "realized": realized} | ({} if exact is None else {"exact": exact})
-        columns = {kind: np.asarray(values, np.float64) for kind, values in given.items()}
-        if any(column.shape != (columns["gap"].size,) for column in columns.values()):
-            raise ValueError("gap, realized and exact must be one-dimensional and of equal length")
-        if exact is not None:
-            self._pad_exact()
-        for kind, column in columns.items():
-            self._records[kind].frombytes(column.tobytes())
-        self._longest = self.horizon
+    def withdraw_exact(self, cause: str) -> None:
+        super().withdraw_exact(cause)
+        self._player = None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        if self._steps or not self._longest:
+        steps, audit = self._steps, self._audit
+        if "gap" in self._refusals:
+            raise ValueError(self._refusals["gap"])
+        if steps or not self._longest:
             self._refuse_outer_limit()
+        if options and self._ignores_options:
+            raise ValueError(
+                f"{type(self._base).__name__} ignores reset(options={options}): "
+                "TabularEnv(mdp_of(env)) plays the same model, and takes the option 'state'"
+            )
+        stopped_in = self._base.state if audit is None else self._state
         observation, info = self.env.reset(seed=seed, options=options)
-        if self._steps:
-            self._cuts = self._cuts + 1 if self._steps == self._longest else 0
+        if steps:
+            self._cuts = self._cuts + 1 if steps == self._longest else 0
             self._finish(math.nan, None)
-        if self._audit is not None:
+            if self._player is not None:
+                self._check_episode(None, stopped_in)
+        if seed is not None:
+            self._note_seed(seed)
+        if audit is not None:
             self._steps = None
-            self._state = self._audit.state(observation, 0)
+            try:
+                self._state = audit.state(observation, 0)
+            finally:
+                self._heed(audit)
         self._steps, self._gap, self._return = 0, 0.0, 0.0
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        mdp, h, audit = self.mdp, self._steps, self._audit
+        h, audit = self._steps, self._audit
         if h is None:
             raise gym.error.ResetNeeded("no episode is under way: call reset() before step()")
-        if type(action) is not int or not 0 <= action < mdp.n_actions:
-            action = checks.index("action", action, mdp.n_actions)
+        if type(action) is not int or not 0 <= action < self.mdp.n_actions:
+            action = checks.index("action", action, self.mdp.n_actions)
         if audit is not None:
             state = self._state
         elif self._base.elapsed == h:
@@ -134,49 +110,82 @@ class RegretWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
             raise ValueError("the environment was reset or stepped past its RegretWrapper: call the wrapper's reset()")
         if h == 0:
             self._begin(state)
+        if self._player is not None:
+            self._check_action(h, state, action)
 
         result = self.env.step(action)
         if audit is not None:
-            self._steps = None  # if the audit raises, this episode is void
-            self._state = audit.step(h, state, action, result)
-        observation, reward, terminated, truncated, info = result
+            try:
+                self._state = audit.step(h, state, action, result)
+            except (TypeError, ValueError):
+                self._steps = None  # this episode is void
+                self._heed(audit)
+                raise
         self._gap += self._gaps.item(h, state, action)
-        self._return += float(reward)
+        self._return += float(result[1])
         self._steps = h = h + 1
-        if not terminated and h < self.horizon:
+        if not result[2] and h < self.horizon:
             return result
 
+        observation, reward, terminated, truncated, info = result
         realized = self._start_value - self._return
         info = {**info, "gap_regret": self._gap, "realized_regret": realized}
-        if self._exact is not None:
+        if self._player is None:
+            self._finish(realized, None)
+        else:
+            self._finish(realized, self._exact)
+            self._check_episode(self._player, None)
             info["exact_regret"] = self._exact
-        self._finish(realized, self._exact)
-        return observation, reward, terminated, truncated or (self._truncates and h == self.horizon), info
+        if h < self.horizon:
+            return observation, reward, terminated, truncated, info
+        if self._observes_step:  # the flags of a TabularEnv with this horizon
+            return observation, reward, True, self._base.played[-1], info
+        return observation, reward, terminated, True, info
 
     def _begin(self, state: int) -> None:
         optimal = self.mdp.optimal
         self._gaps, self._start_value = optimal.gaps, optimal.v.item(0, state)
-        self._exact = None
-        if self.tracked is not None:
-            policy = self.tracked.policy()
-            if self._policy is None or not np.array_equal(policy, self._policy):
-                self._policy_values = evaluate(self.mdp, policy).v[0].copy()
-                self._policy = np.array(policy)
-            self._exact = max(0.0, self._start_value - self._policy_values.item(state))
+        self._player = self.tracked
+        if self._player is not None:
+            self._exact = self._exact_regret.begin(self._player.policy(), state)
+
+    def _check_action(self, h: int, state: int, action: int) -> None:
+        try:
+            self._exact_regret.play(h, state, action)
+        except ValueError as error:
+            self.withdraw_exact(str(error))
+            raise
+
+    def _check_episode(self, player: HasPolicy | None, stopped_in: int | None) -> None:
+        try:
+            if player is not None:
+                self._exact_regret.compare(player.policy())
+            self._exact_regret.end(self._gap, stopped_in)
+        except Exception as error:  # also from policy(), which leaves the episode unchecked
+            self.withdraw_exact(str(error))
+            raise
 
     def _finish(self, realized: float, exact: float | None) -> None:
-        if exact is not None:
-            self._pad_exact()
-            self._records["exact"].append(exact)
-        self._records["gap"].append(self._gap)
-        self._records["realized"].append(realized)
+        self._append(self._gap, realized, exact)
         if self._steps is not None and self._steps > self._longest:
             self._longest, self._cuts = self._steps, int(math.isnan(realized))
         self._steps = None
 
-    def _pad_exact(self) -> None:
-        if missing := len(self._records["gap"]) - len(self._records["exact"]):
-            self._records["exact"].extend(array("d", [math.nan]) * missing)
+    def _heed(self, audit: Audit) -> None:
+        """Once the model is known to be wrong, so is every regret that was measured against it."""
+        if audit.departure is not None:
+            self._refusals = dict.fromkeys(KINDS, audit.departure)
+
+    def _note_seed(self, seed: int) -> None:
+        """A seed that comes again replays old luck, which the statistical tests must not count as new evidence."""
+        if seed == self._seed or seed in self._seeds:
+            if self._audit is not None:
+                self._audit.frequencies.clear()
+            if "_exact_regret" in vars(self):
+                self._exact_regret.drift.sums[:] = 0
+        elif len(self._seeds) < REMEMBERED_SEEDS:
+            self._seeds.add(seed)
+        self._seed = seed
 
     def _refuse_outer_limit(self) -> None:
         """A wrapper has no link to those around it, but a TimeLimit that is resetting it is among its callers."""
@@ -192,4 +201,23 @@ class RegretWrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructor
             raise ValueError(
                 f"episodes are cut after {limit} steps outside RegretWrapper, whose V* is for {self.horizon}: "
                 f"use RegretWrapper(env, horizon={limit}), or put the TimeLimit inside it"
+            )
+
+
+def _check_order(stack: Stack) -> None:
+    """Refuse the wrappers that cannot work inside a RegretWrapper."""
+    if stack.regret_wrappers and stack.mdp is None:
+        raise ValueError('the environment already has a RegretWrapper: read it with env.get_wrapper_attr("regrets")')
+    if stack.altering is not None:
+        raise ValueError(f"{stack.refusal}: remove it, or put it outside RegretWrapper")
+    horizon = stack.require_mdp().horizon
+    if any(inner.horizon != horizon for inner in stack.regret_wrappers):
+        raise ValueError(f"the environment already has a RegretWrapper: give that one horizon={horizon}")
+    for layer in stack.layers:
+        if isinstance(layer, gym.wrappers.Autoreset):
+            raise ValueError("Autoreset hides the start of each episode: put it outside RegretWrapper")
+        if horizon != stack.limit and _MONITORS & {kind.__name__ for kind in type(layer).__mro__}:
+            raise ValueError(
+                f"{type(layer).__name__} would miss the episodes that RegretWrapper ends after {horizon} steps: "
+                f"put it outside RegretWrapper, or make the environment with max_episode_steps={horizon}"
             )

@@ -1,7 +1,7 @@
 """What a stack of Gymnasium wrappers plays: its model, its horizon, and how far it can be trusted."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal
 
 import gymnasium as gym
 from gymnasium import wrappers
@@ -9,10 +9,11 @@ from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
 from tabular_envs import checks, toy_text
 from tabular_envs.env import TabularEnv
+from tabular_envs.ledger import Ledger
 from tabular_envs.mdp import MDP
+from tabular_envs.registry import env_options, list_envs
 
-if TYPE_CHECKING:
-    from tabular_envs.regret import RegretWrapper
+Ending = Literal["terminated", "both", "hidden"]
 
 _KNOWN_BASES = {(kind.step, kind.reset) for kind in (TabularEnv, FrozenLakeEnv, TaxiEnv, CliffWalkingEnv)}
 _PLAIN_WRAPPERS = (wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappers.TimeLimit)
@@ -31,26 +32,34 @@ class Stack:
         base: The bare environment.
         layers: Its wrappers, outermost first.
         mdp: The true model over `horizon` steps; None if there is none, or if `step` does not play it.
-        refusal: Why `mdp` is None.
-        horizon: The one asked for, or else the smallest limit in the stack; None if there is neither.
+        refusal: Why `mdp` is None. Whoever quotes it adds the advice that suits its own caller.
+        altering: The wrapper that is the cause of `refusal`, if one is.
+        limit: The smallest time limit in the stack.
+        horizon: The one asked for, or else `limit`; None if there is neither.
         regret_wrappers: Those among `layers`.
         trusted: The base and all wrappers are of classes known to play the model unaltered.
         transparent: Playing whole episodes with `mdp.sampler` on `base.np_random` is the same as calling `reset` and
             `step`, and nothing but `regret_wrappers` needs to hear of them.
+        last_ending: If there is a model, what tells a terminal transition on the last step from time being up:
+            `terminated`, both flags together, or nothing.
     """
 
     base: Any
     layers: list[Any]
     mdp: MDP | None
     refusal: str | None
+    altering: Any
+    limit: int | None
     horizon: int | None
-    regret_wrappers: list["RegretWrapper"]
+    regret_wrappers: list[Ledger]
     trusted: bool
     transparent: bool
+    last_ending: Ending
 
     def require_mdp(self) -> MDP:
         if self.mdp is None:
-            raise ValueError(self.refusal)
+            advice = "" if self.altering is None else ": use the environment inside it"
+            raise ValueError(f"{self.refusal}{advice}")
         return self.mdp
 
 
@@ -61,31 +70,33 @@ def mdp_of(env: gym.Env[Any, Any], horizon: int | None = None) -> MDP:
 
 def inspect_stack(env: gym.Env[Any, Any], horizon: int | None = None) -> Stack:
     """Look through the wrappers of `env`. Only a bad argument raises: a missing model is reported in `refusal`."""
-    from tabular_envs.regret import RegretWrapper  # which is built on this module
-
     if not isinstance(env, gym.Env):
         hint = ": wrap each of its environments instead" if hasattr(env, "num_envs") else ""
         raise TypeError(f"env must be a single gymnasium.Env, not {type(env).__name__}{hint}")
     layers, base = unwrap(env)
-    regret_wrappers = [layer for layer in layers if isinstance(layer, RegretWrapper)]
-    limits = [layer._max_episode_steps for layer in layers if isinstance(layer, wrappers.TimeLimit)]
-    limits += [layer.horizon for layer in (*regret_wrappers, base) if isinstance(layer, RegretWrapper | TabularEnv)]
-    limit = min(limits, default=None)
+    regret_wrappers = [layer for layer in layers if isinstance(layer, Ledger)]
+    limits = [(steps, layer) for layer in (base, *layers) if (steps := _limit(layer))]
+    limit = min((steps for steps, _ in limits), default=None)
     horizon = limit if horizon is None else checks.integer("horizon", horizon)
     if limit is not None and horizon is not None and horizon > limit:
-        option = "horizon" if isinstance(base, TabularEnv) and base.horizon == limit else "max_episode_steps"
+        remedies = dict.fromkeys(_to_lengthen(layer, horizon) for steps, layer in limits if steps < horizon)
         raise ValueError(
             f"horizon {horizon} is longer than the {limit} steps after which the environment ends an episode: "
-            f"make it with {option}={horizon}"
+            + ", and ".join(remedies)
         )
 
+    mdp, refusal, altering = None, None, None
     try:
-        mdp, refusal = _model(layers, base, horizon), None
+        mdp = _model(base, horizon)
     except (TypeError, ValueError) as error:
-        mdp, refusal = None, str(error)
+        refusal = str(error)
+    for layer in reversed(layers):
+        if mdp is not None and type(layer) not in _PLAIN_WRAPPERS and (altered := _altered_by(layer)):
+            mdp, altering = None, layer
+            refusal = f"{type(layer).__name__} alters the {altered}, so the model is not what step plays"
     trusted = (
         (type(base).step, type(base).reset) in _KNOWN_BASES
-        and all(type(layer) in _PLAIN_WRAPPERS or type(layer) is RegretWrapper for layer in layers)
+        and all(type(layer) in _PLAIN_WRAPPERS or type(layer).__base__ is Ledger for layer in layers)
         and not any("step" in vars(layer) or "reset" in vars(layer) for layer in (*layers, base))
     )
     transparent = (
@@ -95,7 +106,8 @@ def inspect_stack(env: gym.Env[Any, Any], horizon: int | None = None) -> Stack:
         and base.render_mode != "human"
         and all(layer.mdp is mdp or layer.mdp.fingerprint() == mdp.fingerprint() for layer in regret_wrappers)
     )
-    return Stack(base, layers, mdp, refusal, horizon, regret_wrappers, trusted, transparent)
+    ending = _last_ending(layers, base, horizon)
+    return Stack(base, layers, mdp, refusal, altering, limit, horizon, regret_wrappers, trusted, transparent, ending)
 
 
 def unwrap(env: Any) -> tuple[list[Any], Any]:
@@ -107,13 +119,36 @@ def unwrap(env: Any) -> tuple[list[Any], Any]:
     return layers, env
 
 
-def _model(layers: list[Any], base: Any, horizon: int | None) -> MDP:
-    for layer in reversed(layers):
-        if type(layer) not in _PLAIN_WRAPPERS and (altered := _altered_by(layer)):
-            raise ValueError(
-                f"{type(layer).__name__} alters the {altered}, so the model is not what step plays: "
-                "remove it, or put it outside RegretWrapper"
-            )
+def _limit(layer: Any) -> int | None:
+    if isinstance(layer, wrappers.TimeLimit):
+        return layer._max_episode_steps
+    return layer.horizon if isinstance(layer, Ledger | TabularEnv) else None
+
+
+def _to_lengthen(layer: Any, horizon: int) -> str:
+    if isinstance(layer, wrappers.TimeLimit):
+        return f"give gym.make or its TimeLimit max_episode_steps={horizon}"
+    if isinstance(layer, Ledger):
+        return f"give its RegretWrapper horizon={horizon}"
+    if layer.spec is not None and layer.spec.id in list_envs() and "horizon" in env_options(layer.spec.id):
+        return f"make it with horizon={horizon}"
+    if layer.mdp.step_dependent:
+        return "its model defines no more steps, so ask for fewer, or build a longer model"
+    return f"build it from mdp.with_horizon({horizon})"
+
+
+def _last_ending(layers: list[Any], base: Any, horizon: int | None) -> Ending:
+    ending: Ending = "terminated"
+    if isinstance(base, TabularEnv) and base.observe_step:
+        for layer in (base, *reversed(layers)):
+            if _limit(layer) == horizon and not isinstance(layer, wrappers.TimeLimit):
+                ending = "both"
+            elif _limit(layer) == horizon and ending == "both":
+                ending = "hidden"
+    return ending
+
+
+def _model(base: Any, horizon: int | None) -> MDP:
     if isinstance(base, TabularEnv):
         return base.mdp.with_horizon(horizon or base.horizon)
     mdp = toy_text.read_table(base, horizon or 1)

@@ -8,7 +8,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from tabular_agents.sb3.policies import policy_table, policy_version
 from tabular_envs import MDP, checks, evaluate
 from tabular_envs.arrays import Floats
-from tabular_envs.regret import KINDS
+from tabular_envs.ledger import KINDS
 
 
 class RegretCallback(BaseCallback):

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import check_env
+from gymnasium.wrappers import TimeAwareObservation
 
 from tabular_envs import RegretWrapper, env_options, list_envs, mdp_of
 from tabular_envs.stack import inspect_stack
@@ -82,6 +83,31 @@ def test_the_horizons_flag_follows_the_observation(env_id, observe_step):
     env.reset(seed=0)
     flags = [result[2:4] for result in play(env, env.horizon)]
     assert flags == [(False, False)] * (env.horizon - 1) + [(observe_step, not observe_step)]
+
+
+@every_id
+@both_modes
+def test_the_time_limit_follows_the_options(env_id, observe_step):
+    option = "horizon" if "horizon" in env_options(env_id) else "size"
+    env = gym.make(env_id, observe_step=observe_step, **{option: 102})
+    assert env.spec.max_episode_steps == mdp_of(gym.make(env.spec)).horizon == 102
+    for inner, horizon in [(env, 102), (RegretWrapper(env), 102), (RegretWrapper(env, 7), 7)]:
+        timed = TimeAwareObservation(inner, flatten=False, normalize_time=True)
+        timed.reset(seed=0)
+        results = [timed.step(0) for _ in range(horizon)]
+        assert results[-1][0]["time"] == 1
+        assert [result[2:4] for result in results[-2:]] == [(False, False), (observe_step, not observe_step)]
+
+
+def test_a_time_limit_at_odds_with_the_horizon_is_refused():
+    with pytest.raises(ValueError, match="use horizon=50"):
+        gym.make("RiverSwim-v0", max_episode_steps=50)
+    spec = gym.make("RiverSwim-v0").spec
+    with pytest.raises(ValueError, match="pass max_episode_steps=50 too"):
+        gym.make(spec, horizon=50)
+    assert mdp_of(gym.make(spec, horizon=50, max_episode_steps=50)).horizon == 50
+    assert mdp_of(gym.make(gym.make("RiverSwim-v0", max_episode_steps=7).spec)).horizon == 7
+    assert gym.make_vec("RiverSwim-v0", 2, horizon=50).get_attr("horizon") == (50, 50)
 
 
 @every_id

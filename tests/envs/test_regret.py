@@ -7,10 +7,10 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.error import ResetNeeded
-from gymnasium.vector import AutoresetMode
 from gymnasium.wrappers import RecordEpisodeStatistics, TimeLimit
 
-from tabular_envs import MDP, RegretWrapper, TabularEnv, evaluate, regret
+from tabular_envs import MDP, RegretWrapper, TabularEnv, evaluate, regret, tracking
+from tests.envs.support import make
 
 DRIFT_REGRET = 3.3972639592 - 0.1  # of always going left on RiverSwim
 
@@ -46,7 +46,7 @@ def test_the_three_kinds_for_a_sure_policy():
     ("env_id", "horizon"), [("DirichletMDP-v0", 8), ("StochasticChain-v0", 10), ("FrozenLake-v1", 30), ("Taxi-v4", 15)]
 )
 def test_the_three_kinds_have_one_mean(env_id, horizon):
-    env, rng = RegretWrapper(gym.make(env_id), horizon), np.random.default_rng(0)
+    env, rng = RegretWrapper(make(env_id), horizon), np.random.default_rng(0)
     policy = 0.3 / env.mdp.n_actions + 0.7 * np.eye(env.mdp.n_actions)[env.mdp.optimal.policy]
     env.track(fixed(policy))
     cumulative = policy.cumsum(axis=2)
@@ -85,15 +85,15 @@ def test_regret_is_measured_from_the_actual_start():
 
 def test_a_policy_is_evaluated_only_when_it_changes(monkeypatch):
     calls = []
-    monkeypatch.setattr(regret, "evaluate", lambda *arguments: calls.append(1) or evaluate(*arguments))
+    monkeypatch.setattr(tracking, "evaluate", lambda *arguments: calls.append(1) or evaluate(*arguments))
     env, table = river(), np.zeros((20, 6), int)
     env.track(fixed(table))
     episode(env)
     episode(env)
-    table[:] = env.mdp.optimal.policy
-    episode(env)
+    table[:] = 1
+    episode(env, lambda: 1)
     assert len(calls) == 2
-    assert env.regrets("exact") == pytest.approx([DRIFT_REGRET, DRIFT_REGRET, 0])
+    assert env.regrets("exact") == pytest.approx([DRIFT_REGRET, DRIFT_REGRET, 3.3972639592 - 3.3966369762])
 
 
 def test_untracked_episodes_have_no_exact_regret():
@@ -152,9 +152,9 @@ def test_a_real_ending_on_the_last_step_sets_both_flags(observe_step):
         assert env.step(0)[2:4] == (True, False)
 
 
-@pytest.mark.parametrize("make", [river, lambda: river().unwrapped, lambda: RegretWrapper(gym.make("FrozenLake-v1"))])
-def test_bad_calls_change_nothing(make):
-    env = make()
+@pytest.mark.parametrize("build", [river, lambda: river().unwrapped, lambda: RegretWrapper(gym.make("FrozenLake-v1"))])
+def test_bad_calls_change_nothing(build):
+    env = build()
     with pytest.raises(ResetNeeded):
         env.step(0)
     env.reset(seed=0)
@@ -185,6 +185,18 @@ def test_stepping_past_the_wrapper_is_noticed():
         env.step(0)
 
 
+@pytest.mark.parametrize("limit", [None, 5])
+def test_a_cut_is_an_ending_where_the_step_is_observed(limit):
+    env = RegretWrapper(gym.make("RiverSwim-v0", observe_step=True, max_episode_steps=limit), horizon=5)
+    env.reset(seed=0)
+    assert [env.step(0)[2:4] for _ in range(5)] == [(False, False)] * 4 + [(True, False)]
+
+
+def test_options_that_a_toy_text_task_would_ignore_are_refused():
+    with pytest.raises(ValueError, match="FrozenLakeEnv ignores reset"):
+        RegretWrapper(gym.make("FrozenLake-v1")).reset(options={"state": 3})
+
+
 def test_a_shorter_limit_outside_is_refused():
     with pytest.raises(ValueError, match="horizon=5"):
         TimeLimit(RecordEpisodeStatistics(river()), 5).reset()
@@ -206,16 +218,16 @@ def test_a_loop_that_always_stops_early_is_refused():
     assert len(env.regrets()) == 30
 
 
-@pytest.mark.parametrize("mode", AutoresetMode)
+@pytest.mark.parametrize("mode", getattr(gym.vector, "AutoresetMode", [None]))  # Gymnasium 1.0 has only one
 def test_vector_environments(mode):
-    envs = gym.make_vec("RiverSwim-v0", 2, wrappers=[RegretWrapper], vector_kwargs={"autoreset_mode": mode})
+    envs = gym.make_vec("RiverSwim-v0", 2, wrappers=[RegretWrapper], vector_kwargs=mode and {"autoreset_mode": mode})
     envs.reset(seed=0)
     reported = []
     while len(reported) < 3:
         *_, truncated, info = envs.step(np.zeros(2, int))
         if truncated.all():
             reported.append(info.get("final_info", info)["gap_regret"])
-            if mode == AutoresetMode.DISABLED:
+            if mode and mode.name == "DISABLED":
                 envs.reset(options={"reset_mask": truncated})
     for regrets in (np.transpose(reported), envs.call("regrets"), envs.call("regrets", "realized")):
         assert np.array(regrets) == pytest.approx(np.full((2, 3), DRIFT_REGRET))

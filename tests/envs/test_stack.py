@@ -6,8 +6,9 @@ import pytest
 from gymnasium import wrappers
 from gymnasium.envs.toy_text import FrozenLakeEnv
 
-from tabular_envs import RegretWrapper, TabularEnv, mdp_of
+from tabular_envs import MDP, RegretWrapper, TabularEnv, mdp_of
 from tabular_envs.stack import inspect_stack
+from tests.envs.support import make
 
 both_bases = pytest.mark.parametrize("env_id", ["RiverSwim-v0", "FrozenLake-v1"])
 
@@ -55,7 +56,7 @@ def test_the_horizon_is_the_smallest_limit():
 
 
 def test_the_cliff_does_not_end_an_episode_but_the_wrapper_does():
-    env = RegretWrapper(gym.make("CliffWalking-v1"), horizon=2)
+    env = RegretWrapper(make("CliffWalking-v1"), horizon=2)
     env.reset()
     assert [env.step(1)[:4] for _ in range(2)] == [(36, -100, False, False), (36, -100, False, True)]
     assert env.regrets().tolist() == [198]
@@ -63,20 +64,20 @@ def test_the_cliff_does_not_end_an_episode_but_the_wrapper_does():
 
 
 @pytest.mark.parametrize(
-    ("make", "cause"),
+    ("build", "cause"),
     [
         (lambda: gym.make("CartPole-v1"), "must be Discrete"),
         (lambda: gym.make("Blackjack-v1"), "must be Discrete"),
-        (lambda: gym.make("CliffWalking-v1"), "give a horizon"),
-        (lambda: gym.make("Taxi-v4", fickle_passenger=True), "fickle_passenger"),
+        (lambda: make("CliffWalking-v1"), "give a horizon"),
+        (lambda: make("Taxi-v4", fickle_passenger=True), "fickle_passenger"),
         (lambda: wrappers.ClipReward(gym.make("SixArms-v0"), 0, 1), "ClipReward alters the rewards"),
         (lambda: wrappers.NormalizeReward(gym.make("SixArms-v0")), "NormalizeReward alters the rewards"),
         (lambda: wrappers.StickyAction(gym.make("SixArms-v0"), 0.1), "StickyAction alters the actions"),
         (lambda: wrappers.TimeAwareObservation(gym.make("FrozenLake-v1")), "alters the observations"),
     ],
 )
-def test_refusals(make, cause):
-    env = make()
+def test_refusals(build, cause):
+    env = build()
     stack = inspect_stack(env)
     assert stack.mdp is None
     assert not stack.transparent
@@ -110,6 +111,108 @@ def test_an_unknown_wrapper_that_meddles_is_caught(env_id, step):
     env = RegretWrapper(Meddling(gym.make(env_id), step))
     with pytest.raises(ValueError, match=r"Meddling.*departs from its model"):
         run(env)
+
+
+class Lake(FrozenLakeEnv):
+    """Draws the outcomes that P lists, but in `states` with `weights`."""
+
+    def __init__(self, weights, states=range(16)):
+        super().__init__()
+        self.weights, self.states = np.cumsum(weights), states
+
+    def step(self, action):
+        self.lastaction = action
+        if self.s not in self.states:
+            return super().step(action)
+        _, self.s, reward, terminated = self.P[self.s][action][self.weights.searchsorted(self.np_random.random())]
+        return self.s, reward, terminated, False, {}
+
+
+class Rerolling(TabularEnv):
+    def step(self, action):
+        state, elapsed = self.state, self.elapsed
+        super().step(action)
+        if self.state <= state:
+            self.state, self.elapsed = state, elapsed
+            return super().step(action)
+        return self.state, self.played[4], False, self.elapsed is None, {}
+
+
+@pytest.mark.parametrize(
+    ("build", "within"),
+    [
+        (lambda: Lake([0, 1, 0]), 200),
+        (lambda: Lake([0.1, 0.8, 0.1]), 600),
+        (lambda: Lake([0.1, 0.8, 0.1], states=[4]), 3000),
+        (lambda: Rerolling(mdp_of(gym.make("RiverSwim-v0"))), 3000),
+    ],
+)
+def test_listed_outcomes_with_other_probabilities_are_caught(build, within):
+    env = RegretWrapper(build(), 20)
+    with pytest.raises(ValueError, match="other probabilities"):
+        run(env, within)
+    for read in (env.regrets, lambda: env.cumulative_regret, lambda: env.regrets("realized"), env.reset):
+        with pytest.raises(ValueError, match="other probabilities"):
+            read()
+
+
+def test_the_right_probabilities_pass_even_under_a_repeated_seed():
+    env = RegretWrapper(Lake([1 / 3] * 3), 5)
+    run(env, 30_000)
+    for seed in [1, 2] * 300:
+        env.reset(seed=seed)
+        while not any(env.step(1)[2:4]):
+            pass
+
+
+def test_advice_can_be_followed():
+    river, clip = gym.make("RiverSwim-v0"), lambda env: wrappers.ClipReward(env, 0, 1)
+    with pytest.raises(ValueError, match="put it outside RegretWrapper"):
+        RegretWrapper(clip(river))
+    with pytest.raises(ValueError, match="already has a RegretWrapper"):
+        RegretWrapper(clip(RegretWrapper(river)))
+    with pytest.raises(ValueError, match=r"step plays: use the environment inside it$"):
+        mdp_of(clip(RegretWrapper(river)))
+    assert "RegretWrapper" not in inspect_stack(clip(RegretWrapper(river))).refusal
+    with pytest.raises(ValueError, match="CartPoleEnv is not tabular"):
+        RegretWrapper(clip(gym.make("CartPole-v1")))
+    for env, advice in [
+        (gym.make("DeepSea-v0"), "defines no more steps"),
+        (TabularEnv(mdp_of(river)), r"mdp.with_horizon\(30\)"),
+        (RegretWrapper(gym.make("FrozenLake-v1"), 10), "an episode: give its RegretWrapper horizon=30$"),
+        (gym.make("RiverSwim-v0", max_episode_steps=5), "with horizon=30, and .* max_episode_steps=30"),
+    ]:
+        with pytest.raises(ValueError, match=advice):
+            mdp_of(env, 30)
+
+
+def test_a_monitor_that_would_miss_the_cut_episodes_is_refused():
+    with pytest.raises(ValueError, match=r"would miss.*max_episode_steps=5"):
+        RegretWrapper(wrappers.RecordEpisodeStatistics(gym.make("FrozenLake-v1")), 5)
+    env = RegretWrapper(wrappers.RecordEpisodeStatistics(gym.make("FrozenLake-v1", max_episode_steps=5)), 5)
+    assert len(run(env, 100)) == env.env.episode_count
+
+
+@pytest.mark.parametrize("observe_step", [False, True])
+@pytest.mark.parametrize("horizon", [2, 5])
+@pytest.mark.parametrize(
+    "layers",
+    [
+        *([], [wrappers.TimeLimit], [RegretWrapper]),
+        *([wrappers.TimeLimit, RegretWrapper], [RegretWrapper, wrappers.TimeLimit]),
+    ],
+)
+def test_last_ending_says_what_the_flags_show(observe_step, horizon, layers):
+    mdp = MDP(np.eye(3)[[[1, 1], [1, 2], [2, 2]]], np.zeros((3, 2)), horizon, terminal=[False, False, True])
+    env, flags = TabularEnv(mdp, observe_step), []
+    for layer in layers:
+        env = layer(env, 2)
+    for action in (0, 1):
+        env.reset()
+        env.step(0)
+        flags.append(env.step(action)[2:4])
+    shown = "hidden" if flags[0] == flags[1] else "both" if flags[0][0] else "terminated"
+    assert inspect_stack(env, 2).last_ending == shown
 
 
 @both_bases
