@@ -66,7 +66,7 @@ def problem_of(
         step_dependent=checks.flag("step_dependent", step_dependent),
         ends_early=checks.flag("ends_early", ends_early),
         observe_step=observed_steps is not None,
-        last_ending=_last_ending(stack, observed_steps == horizon),
+        last_ending=_last_ending(stack, observed_steps == horizon) if mdp is None else stack.last_ending,
     )
 
 
