@@ -1,7 +1,6 @@
 """The Gymnasium environment that plays an MDP."""
 
 import copy
-from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
@@ -116,9 +115,9 @@ class TabularEnv(gym.Env[Any, Any]):
     def horizon(self) -> int:
         return self._mdp.horizon
 
-    @cached_property
+    @property
     def P(self) -> dict[int, dict[int, list[toy_text.Outcome]]]:
-        """A copy of a stationary model in the layout of Gymnasium's toy-text tasks. Editing it changes nothing."""
+        """A stationary model in the layout of Gymnasium's toy-text tasks. It is read-only, but a deep copy is not."""
         if self._mdp.step_dependent:
             raise AttributeError("a step-dependent model has no table P: use transitions and rewards")
         return toy_text.write_table(self._mdp)

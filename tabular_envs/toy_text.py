@@ -2,7 +2,8 @@
 
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any
+from typing import Any, NoReturn
+from weakref import WeakKeyDictionary
 
 import gymnasium as gym
 import numpy as np
@@ -13,6 +14,8 @@ from tabular_envs.mdp import MDP
 from tabular_envs.outcomes import Outcomes
 
 Outcome = tuple[float, int, float, bool]
+
+_TABLES: WeakKeyDictionary[MDP, dict[int, Any]] = WeakKeyDictionary()
 
 
 def read_table(env: Any, horizon: int) -> MDP:
@@ -59,9 +62,30 @@ def _model(rows: tuple[tuple[Outcome, ...], ...], start: bytes, horizon: int, co
 
 
 def write_table(mdp: MDP) -> dict[int, dict[int, list[Outcome]]]:
-    """The table of a stationary model. Noisy rewards appear as their means."""
-    outcomes = mdp.outcomes
-    columns = (outcomes.probabilities, outcomes.next_states, outcomes.payments(mdp.base_rewards), outcomes.terminal)
-    entries: list[Any] = list(zip(*(column.tolist() for column in columns), strict=True))
-    rows = (entries[first:last] for first, last in pairwise(outcomes.offsets.tolist()))
-    return {s: {a: next(rows) for a in range(mdp.n_actions)} for s in range(mdp.n_states)}
+    """The read-only table of a stationary model. Noisy rewards appear as their means."""
+    if mdp not in _TABLES:
+        outcomes = mdp.outcomes
+        payments = outcomes.payments(mdp.base_rewards)
+        columns = (outcomes.probabilities, outcomes.next_states, payments, outcomes.terminal)
+        entries = list(zip(*(column.tolist() for column in columns), strict=True))
+        rows = (_Row(entries[first:last]) for first, last in pairwise(outcomes.offsets.tolist()))
+        _TABLES[mdp] = _Table({s: _Table({a: next(rows) for a in range(mdp.n_actions)}) for s in range(mdp.n_states)})
+    return _TABLES[mdp]
+
+
+def _refuse_edit(*arguments: Any, **keywords: Any) -> NoReturn:
+    raise TypeError("editing P would not change what is played: build a new MDP, or edit copy.deepcopy(P)")
+
+
+class _Table(dict[int, Any]):
+    __setitem__ = __delitem__ = __ior__ = update = pop = popitem = clear = _refuse_edit
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+class _Row(list[Any]):
+    __setitem__ = __delitem__ = __iadd__ = append = extend = insert = pop = remove = clear = _refuse_edit
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)

@@ -125,6 +125,17 @@ def test_the_model_is_exposed_and_every_row_is_valid(env_id):
     assert env.spec.reward_threshold is None  # a fixed threshold could exceed V* under other options
 
 
+def test_an_edit_of_p_is_refused_since_it_would_change_nothing():
+    base = gym.make("RiverSwim-v0").unwrapped
+    for edit in (lambda P: P[0].__setitem__(0, []), lambda P: P[0][1].pop(), lambda P: P.pop(0)):
+        with pytest.raises(TypeError, match="would not change what is played"):
+            edit(base.P)
+        edit(copy.deepcopy(base.P))
+    with pytest.raises(AttributeError):
+        base.P = {}
+    assert base.P[0][0] == [(1, 0, 0.005, False)]
+
+
 @every_id
 def test_only_the_instance_seed_draws_the_instance(env_id):
     env = gym.make(env_id)
