@@ -54,6 +54,8 @@ class RegretWrapper(Ledger, gym.utils.RecordConstructorArgs):
         self._state = 0
         self._gap = self._return = self._start_value = self._exact = 0.0
         self._player: HasPolicy | None = None
+        self._keeps_path = self._watched = False
+        self.latest_path: list[tuple[int, int]] = []
 
     @property
     def spec(self) -> EnvSpec | None:  # type: ignore[override]
@@ -62,6 +64,10 @@ class RegretWrapper(Ledger, gym.utils.RecordConstructorArgs):
         if spec is not None:
             spec.max_episode_steps = self.horizon
         return spec
+
+    def keep_path(self) -> None:
+        """Keep each episode's states and actions in `latest_path`, for a caller to compare with its own."""
+        self._keeps_path = True
 
     def withdraw_exact(self, cause: str) -> None:
         super().withdraw_exact(cause)
@@ -110,8 +116,8 @@ class RegretWrapper(Ledger, gym.utils.RecordConstructorArgs):
             raise ValueError("the environment was reset or stepped past its RegretWrapper: call the wrapper's reset()")
         if h == 0:
             self._begin(state)
-        if self._player is not None:
-            self._check_action(h, state, action)
+        if self._watched:
+            self._watch(h, state, action)
 
         result = self.env.step(action)
         if audit is not None:
@@ -145,13 +151,15 @@ class RegretWrapper(Ledger, gym.utils.RecordConstructorArgs):
     def _begin(self, state: int) -> None:
         optimal = self.mdp.optimal
         self._gaps, self._start_value = optimal.gaps, optimal.v.item(0, state)
-        self._player = self.tracked
+        self._player, self._watched = self.tracked, self._keeps_path or self.tracked is not None
         if self._player is not None:
             self._exact = self._exact_regret.begin(self._player.policy(), state)
 
-    def _check_action(self, h: int, state: int, action: int) -> None:
+    def _watch(self, h: int, state: int, action: int) -> None:
+        self.latest_path[h:] = [(state, action)]
         try:
-            self._exact_regret.play(h, state, action)
+            if self._player is not None:
+                self._exact_regret.play(h, state, action)
         except ValueError as error:
             self.withdraw_exact(str(error))
             raise

@@ -1,7 +1,7 @@
 """DQN and PPO as agents. Stable-Baselines3's own `learn` trains them.
 
 Both observe the state and the step, one-hot, take the horizon for a true ending, and do not discount. Rewards are
-divided by the width of their range.
+divided by the width of their range and, unless an episode can end early, counted from its low end.
 """
 
 import math
@@ -28,6 +28,11 @@ class DeepAgent(Agent):
 
     library_version: ClassVar[str] = f"stable-baselines3 {sb3.__version__}, torch {torch.__version__}"
 
+    def __init__(self, env: Any, **options: Any) -> None:
+        if options.get("step_dependent") is not None:
+            raise ValueError(f"{type(self).__name__} has no option step_dependent: its network always sees the step")
+        super().__init__(env, **options)
+
     def create_model(self, algorithm: Any, learning_rate: float, width: int, **settings: Any) -> None:
         self._relay = Relay(self.n_states, self.n_actions, self.horizon)
         weakref.finalize(self, self._relay.stop)
@@ -44,7 +49,6 @@ class DeepAgent(Agent):
             )
         self.model.set_logger(Logger(None, []))  # the default one leaves a folder behind
         self._pending: tuple[int, int] | None = None  # a state, and the action that the model has chosen there
-        self._told: Any = None  # the version of the policy that `policy` gave for this episode
         self._cached: tuple[Any, Floats] = (None, np.empty(0))
 
     def act(self, obs: Any) -> int:
@@ -54,9 +58,6 @@ class DeepAgent(Agent):
         if self._pending is None:
             self._pass_on(s, (s, 0))
         assert self._pending is not None
-        if self._told not in (None, policy_version(self.model)):
-            self._told = None
-            raise ValueError("the network was trained within an episode, which then has no one policy: use gap regret")
         return self._pending[1]
 
     def observe(self, obs: Any, action: Any, reward: float, next_obs: Any, terminated: bool, truncated: bool) -> None:
@@ -65,20 +66,24 @@ class DeepAgent(Agent):
             raise ValueError(f"{type(self).__name__} can learn only from the action that its act() has just chosen")
         super().observe(obs, action, reward, next_obs, terminated, truncated)
         s_next, over = self._state(next_obs), self._awaited is None
-        self._told = None if over else self._told
-        self._pass_on(s_next, ((s_next, h + 1), float(reward) / self.reward_width, over))
+        low = 0.0 if self.problem.ends_early else self.reward_low  # a shift would change what an ending is worth
+        if over:
+            self.end_episode()
+        self._pass_on(s_next, ((s_next, h + 1), round((float(reward) - low) / self.reward_width, 10), over))
+
+    def end_episode(self) -> None:
+        """Called before the model hears of an episode's last step."""
 
     def reset(self) -> None:
         if self._pending is not None:
             self._relay.stop()
-        self._pending = self._told = None
+        self._pending = None
         super().reset()
 
     def policy(self) -> Floats:
         """Ask after an episode's first `act`: only then does Stable-Baselines3 train on the episode before."""
         if self._pending is None and self.episodes_done:
             raise ValueError(f"the policy of {type(self).__name__} is known only after an episode's first act()")
-        self._told = policy_version(self.model)
         return self._table().copy()
 
     def weigh(self, h: int, s: int, probabilities: Floats) -> None:
@@ -133,8 +138,11 @@ class SB3DQN(DeepAgent):
         final_epsilon: float,
         width: int,
     ) -> None:
-        span = checks.number("exploration_fraction", exploration_fraction, 0, 1) * (self.planned_episodes or 1000)
+        fraction = checks.number("exploration_fraction", exploration_fraction, 0, 1)
+        self._span, self._finished = max(fraction * (self.planned_episodes or 1000), 1), 0
         final = checks.number("final_epsilon", final_epsilon, 0, 1)
+        if final == 1 and fraction != self.presets[self.preset]["exploration_fraction"]:
+            raise ValueError("exploration_fraction does nothing with final_epsilon=1, since epsilon then never falls")
         checks.fits("the replay buffer", 52 * checks.integer("buffer_size", buffer_size))
         self.create_model(
             sb3.DQN,
@@ -144,12 +152,22 @@ class SB3DQN(DeepAgent):
             target_update_interval=checks.integer("target_steps", target_steps),
             buffer_size=min(buffer_size, self.planned_episodes * self.horizon or buffer_size),
             learning_starts=0,
+            exploration_fraction=fraction,
+            exploration_final_eps=final,
             train_freq=(1, "episode"),
             gradient_steps=math.ceil(self.horizon / 4),
         )
-        relay = self._relay  # the model must not refer to the agent, or its thread would keep the agent alive
-        self.model.exploration_schedule = lambda _: final + (1 - final) * max(0.0, 1 - relay.episodes / max(span, 1))
+        self._hold_epsilon(1.0)
         self.model.exploration_rate = 1.0
+
+    def end_episode(self) -> None:
+        self._finished += 1
+        final = self.model.exploration_final_eps
+        self._hold_epsilon(final + (1 - final) * max(0.0, 1 - self._finished / self._span))
+
+    def _hold_epsilon(self, epsilon: float) -> None:
+        """The schedule is saved with the model, and its thread keeps it alive, so it must refer to nothing of ours."""
+        self.model.exploration_schedule = lambda _: epsilon
 
 
 class SB3PPO(DeepAgent):

@@ -1,14 +1,34 @@
 """Exact regret in a user's own Stable-Baselines3 script."""
 
+import math
+import warnings
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.vec_env import DummyVecEnv
 
 from tabular_agents.sb3.policies import policy_table, policy_version
-from tabular_envs import MDP, checks, evaluate
+from tabular_envs import checks
 from tabular_envs.arrays import Floats
 from tabular_envs.ledger import KINDS
+from tabular_envs.tracking import ExactRegret
+
+_ALTERED = (
+    "the states and actions that RegretWrapper saw are not the model's: a wrapper outside it alters actions or "
+    "observations, or something else plays in the same environment"
+)
+
+
+@dataclass
+class _Episode:
+    """One that is under way, as the model sees it."""
+
+    exact: float
+    """NaN once the policy has changed."""
+    gap: float = 0.0
+    path: list[tuple[int, int]] = field(default_factory=list)
 
 
 class RegretCallback(BaseCallback):
@@ -21,7 +41,10 @@ class RegretCallback(BaseCallback):
     def __init__(self) -> None:
         super().__init__()
         self._records: dict[str, list[float]] = {kind: [] for kind in KINDS}
-        self._exact: dict[int, float] = {}  # for each environment with an episode under way
+        self._refusal: str | None = None  # why no exact regret can be given
+        self._vector: Any = None
+        self._checks: list[ExactRegret] = []
+        self._episodes: dict[int, _Episode | None] = {}  # by environment; None if this callback missed its start
         self._version: Any = None
         self._seen = 0
         self._table = np.empty(0)
@@ -30,8 +53,13 @@ class RegretCallback(BaseCallback):
         """One entry for each episode, in the order in which they ended.
 
         Exact regret is refused if the policy changed within any episode, unless `partial`, which gives NaN for those.
+        It is refused altogether if the policy that was played cannot be known.
         """
         regrets = np.array(self._records[checks.choice("kind of regret", kind, KINDS)])
+        if self._vector is not None and isinstance(self._vector.unwrapped, DummyVecEnv):
+            self._vector.get_attr("cumulative_regret")  # raises if the environment was found not to play its model
+        if kind == "exact" and self._refusal is not None:
+            raise ValueError(self._refusal)
         if (changed := np.isnan(regrets).sum()) and not partial:
             raise ValueError(
                 f"the policy changed within {changed} of {len(regrets)} episodes, so they have no exact regret: use "
@@ -43,39 +71,71 @@ class RegretCallback(BaseCallback):
         vector = self.training_env
         if not vector.has_attr("regrets"):
             raise ValueError("RegretCallback needs each environment inside a RegretWrapper")
-        self._models: list[MDP] = vector.get_attr("mdp")
-        policy_table(self.model, self._models[0].horizon)  # refuses a model that it cannot read
-        if self.locals["reset_num_timesteps"]:
-            self._exact.clear()
-        elif self.model.num_timesteps != self._seen:  # episodes may have begun while this callback was away
-            self._exact = {i: np.nan for i, steps in enumerate(vector.get_attr("_steps")) if steps}
+        if vector is not self._vector:
+            self._vector, self._episodes, self._version = vector, {}, None
+            self._checks = [ExactRegret(mdp) for mdp in vector.get_attr("mdp")]
+            vector.env_method("keep_path")
+        followed = self._episodes if self.model.num_timesteps == self._seen else {}
+        self._episodes = {i: followed.get(i) for i, steps in enumerate(vector.get_attr("steps_under_way")) if steps}
 
     def _on_step(self) -> bool:
         """Called after the step and before any training, so the network is still the one that chose the action."""
         model: Any = self.model
+        ended = {i: self.locals["infos"][i] for i in np.flatnonzero(self.locals["dones"]).tolist()}
+        if not all("gap_regret" in info for info in ended.values()):
+            raise ValueError("an episode was cut short outside RegretWrapper: use RegretWrapper(env, horizon=...)")
         self._seen = model.num_timesteps
-        model.num_timesteps -= model.n_envs  # as it was for that choice: it decides whether DQN was warming up
-        try:
-            self._follow_policy(model)
-        finally:
-            model.num_timesteps = self._seen
-        for i in np.flatnonzero(self.locals["dones"]).tolist():
-            info = self.locals["infos"][i]
-            if "gap_regret" not in info:
-                raise ValueError("an episode was cut short outside RegretWrapper: use RegretWrapper(env, horizon=...)")
-            self._records["exact"].append(self._exact.pop(i))
+        if self._refusal is None:
+            model.num_timesteps -= model.n_envs  # as it was for that choice: it decides whether DQN was warming up
+            try:
+                self._follow_policy(model)
+                self._follow_steps(model, ended)
+            except (TypeError, ValueError) as error:  # the training goes on, and its gap regret is right
+                advice = "" if "gap regret" in str(error) else ': for want of exact regret, use regrets("gap")'
+                self._refusal = f"{error}{advice}"
+                warnings.warn(self._refusal, stacklevel=2)
+            finally:
+                model.num_timesteps = self._seen
+        for i, info in ended.items():
+            episode = self._episodes.pop(i, None)
+            self._records["exact"].append(math.nan if episode is None else episode.exact)
             for kind in ("gap", "realized"):
                 self._records[kind].append(info[f"{kind}_regret"])
         return True
 
     def _follow_policy(self, model: Any) -> None:
-        version, under_way = policy_version(model), not np.isnan([*self._exact.values()]).all()
-        if version != self._version and (under_way or len(self._exact) < model.n_envs):
-            table = policy_table(model, self._models[0].horizon)
+        steady = {i: episode for i, episode in self._episodes.items() if episode and not math.isnan(episode.exact)}
+        if not steady and len(self._episodes) == model.n_envs:
+            return
+        if (version := policy_version(model)) != self._version:
+            table = policy_table(model, max(check.mdp.horizon for check in self._checks))
             if not np.array_equal(table, self._table):
-                self._exact = dict.fromkeys(self._exact, np.nan)
+                for i, episode in steady.items():
+                    episode.exact = math.nan
+                    self._checks[i].end(episode.gap, stopped_in=self._state(model, i, len(episode.path)))
             self._version, self._table = version, table
-        for i, mdp in enumerate(self._models):
-            if i not in self._exact:
-                start = np.ravel(model._last_obs[i])[0]
-                self._exact[i] = max(0.0, mdp.optimal.v[0, start] - evaluate(mdp, self._table).v[0, start])
+
+    def _follow_steps(self, model: Any, ended: dict[int, Any]) -> None:
+        for i, check in enumerate(self._checks):
+            if i not in self._episodes:
+                self._episodes[i] = _Episode(check.begin(self._table[: check.mdp.horizon], self._state(model, i, 0)))
+            if (episode := self._episodes[i]) is None:
+                continue
+            h, steady = len(episode.path), not math.isnan(episode.exact)
+            state, action = self._state(model, i, h), int(self.locals["actions"][i])
+            if steady:
+                check.play(h, state, action)
+            episode.path.append((state, action))
+            episode.gap += check.mdp.optimal.gaps.item(h, state, action)
+            if i in ended and [episode.path] != self._vector.get_attr("latest_path", i):
+                raise ValueError(_ALTERED)
+            if i in ended and steady:
+                check.end(episode.gap)
+
+    def _state(self, model: Any, i: int, h: int) -> int:
+        """The state that the model observed in environment `i`, which must be at step `h`."""
+        state, *step = np.ravel(model._last_obs[i]).tolist()
+        mdp = self._checks[i].mdp
+        if h >= mdp.horizon or step not in ([], [h]) or self._table.shape[1:] != (mdp.n_states, mdp.n_actions):
+            raise ValueError(_ALTERED)
+        return state

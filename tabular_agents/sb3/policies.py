@@ -1,5 +1,6 @@
 """The action probabilities that a Stable-Baselines3 model really plays."""
 
+import itertools
 import math
 from typing import Any
 
@@ -8,6 +9,8 @@ import numpy as np
 import torch
 from stable_baselines3 import DQN
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.dqn.policies import DQNPolicy, QNetwork
 
 from tabular_agents.native import sources
 from tabular_envs import checks
@@ -26,6 +29,7 @@ def policy_table(model: Any, horizon: int | None = None, *, deterministic: bool 
     `predict(deterministic=True)`. `horizon` is needed if the step is not in the observation.
     """
     states, steps = _observed(model)
+    _check_acting(model)
     if horizon is None and steps is None:
         raise ValueError("the model does not observe the step: give a horizon")
     horizon = checks.integer("horizon", steps if horizon is None else horizon)
@@ -35,13 +39,38 @@ def policy_table(model: Any, horizon: int | None = None, *, deterministic: bool 
     checks.fits("the policy", 8 * horizon * states * n_actions)
     observations = np.arange(states) if steps is None else np.indices((horizon, states))[::-1].reshape(2, -1).T
     batches = np.array_split(observations, math.ceil(len(observations) * (states + horizon) / _ENCODED_AT_ONCE))
-    table = np.concatenate([_probabilities(model, batch, deterministic) for batch in batches])
+    training = model.policy.training
+    model.policy.set_training_mode(False)  # as when it acts: dropout would draw random numbers
+    try:
+        table = np.concatenate([_probabilities(model, batch, deterministic) for batch in batches])
+    finally:
+        model.policy.set_training_mode(training)
     return np.broadcast_to(table.reshape(-1, states, n_actions), (horizon, states, n_actions)).copy()
 
 
 def policy_version(model: Any) -> tuple[int, float]:
-    """Changes whenever the policy may have: with the weights, and with DQN's exploration rate."""
-    return model._n_updates, _epsilon(model)
+    """Changes whenever the policy may have: with the weights, whoever set them, and with DQN's exploration rate."""
+    network = model.q_net if isinstance(model, DQN) else model.policy
+    tensors = itertools.chain(network.parameters(), network.buffers())
+    return hash(tuple(tensor.detach().cpu().numpy().tobytes() for tensor in tensors)), _epsilon(model)
+
+
+def _check_acting(model: Any) -> None:
+    """The table is known only where Stable-Baselines3's own methods turn the network's output into actions."""
+    acting: list[tuple[Any, type, tuple[str, ...]]]
+    if isinstance(model, DQN):
+        acting = [(model, DQN, ("predict", "_sample_action")), (model.policy, DQNPolicy, ("predict", "_predict"))]
+        acting.append((model.q_net, QNetwork, ("_predict",)))
+    else:
+        acting = [(model, OnPolicyAlgorithm, ("collect_rollouts",))]
+        acting.append((model.policy, ActorCriticPolicy, ("forward", "get_distribution")))
+    for part, original, names in acting:
+        for name in names:
+            if getattr(getattr(part, name), "__func__", None) is not getattr(original, name):
+                raise TypeError(
+                    f"{type(part).__name__} chooses actions with its own {name}, as with masks or a memory, "
+                    "so its policy cannot be read from its network"
+                )
 
 
 def _observed(model: Any) -> tuple[int, int | None]:

@@ -33,7 +33,6 @@ class Relay(gym.Env[Any, Any]):
     def __init__(self, n_states: int, n_actions: int, horizon: int) -> None:
         self.observation_space = gym.spaces.MultiDiscrete([n_states, horizon + 1])
         self.action_space = gym.spaces.Discrete(n_actions)
-        self.episodes = 0
         self._answers, self._questions = queue.SimpleQueue[Any](), queue.SimpleQueue[Any]()
         self._thread: threading.Thread | None = None
         self._generators = _generators()
@@ -45,7 +44,6 @@ class Relay(gym.Env[Any, Any]):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         observation, reward, over = self._ask(int(action))
-        self.episodes += over
         return np.array(observation), reward, over, False, {}
 
     def _ask(self, action: int | None) -> Any:

@@ -1,5 +1,7 @@
 import functools
 import gc
+import subprocess
+import sys
 import threading
 
 import gymnasium as gym
@@ -100,6 +102,113 @@ def test_exact_regret_is_refused_where_the_policy_changes_within_an_episode():
     assert np.isfinite(callback.regrets("gap")).all()
     with pytest.raises(ValueError, match="inside a RegretWrapper"):
         build(sb3.DQN, TabularEnv(orchard())).learn(4, RegretCallback())
+
+
+class Masked(sb3.PPO):
+    """Like sb3-contrib's MaskablePPO, it gathers experience in its own way."""
+
+    def collect_rollouts(self, *arguments, **keywords):
+        return super().collect_rollouts(*arguments, **keywords)
+
+
+class Greedy(sb3.DQN):
+    def predict(self, observation, state=None, episode_start=None, deterministic=False):
+        return super().predict(observation, state, episode_start, True)
+
+
+def flipped(env):
+    return gym.wrappers.TransformAction(env, lambda action: 1 - action, env.action_space)
+
+
+def mirrored(env):
+    return gym.wrappers.TransformObservation(env, lambda obs: np.array([1 - obs[0], obs[1]]), env.observation_space)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "outside", "cause"),
+    [
+        (sb3.PPO, flipped, "a wrapper outside"),
+        (sb3.PPO, mirrored, "a wrapper outside"),
+        (sb3.PPO, lambda env: gym.wrappers.StickyAction(env, 0.5), "a wrapper outside"),
+        (sb3.PPO, gym.wrappers.FlattenObservation, "must observe Discrete"),
+        (Masked, Monitor, "its own collect_rollouts"),
+        (Greedy, Monitor, "its own predict"),
+    ],
+)
+def test_the_callback_refuses_a_policy_that_is_not_played_and_keeps_the_gaps(algorithm, outside, cause):
+    env, callback = wrapped(), RegretCallback()
+    settings = STEADY if algorithm is Greedy else {"n_steps": 8 * H, "batch_size": 8 * H, "n_epochs": 1}
+    with pytest.warns(UserWarning, match=cause):
+        build(algorithm, outside(env), **settings).learn(8 * H, callback)
+    for partial in (False, True):
+        with pytest.raises(ValueError, match=f"{cause}.*gap"):
+            callback.regrets(partial=partial)
+    assert callback.regrets("gap").tolist() == env.regrets().tolist()
+    assert len(env.regrets()) == 8
+
+
+def always(model, action):
+    """Parameters with which a DQN prefers `action` everywhere."""
+    parameters = {name: torch.zeros_like(tensor) for name, tensor in model.policy.state_dict().items()}
+    parameters["q_net.q_net.4.bias"][action] = 1
+    return {"policy": parameters}
+
+
+def test_the_callback_follows_weights_that_were_set_by_hand():
+    mdp, callback = orchard().with_start(0), RegretCallback()
+    greedy = {"exploration_initial_eps": 0, "exploration_final_eps": 0, "learning_starts": 0, "gradient_steps": 0}
+    model = build(sb3.DQN, RegretWrapper(TabularEnv(mdp, True)), train_freq=1, **greedy)
+    for action, steps in [(0, H), (1, H + 1), (0, 2 * H - 1)]:
+        model.set_parameters(always(model, action), exact_match=False)
+        model.learn(steps, callback, reset_num_timesteps=False)
+    best = 0.6 + 0.6 + 1
+    assert callback.regrets(partial=True) == pytest.approx([best - 1.6, best - 1.8, np.nan, best - 1.6], nan_ok=True)
+
+
+def test_an_agents_policy_follows_weights_that_were_set_by_hand():
+    agent = make_agent("sb3-dqn", wrapped(), seed=0)
+    agent.model.exploration_rate = 0.0
+    for action in (0, 1):
+        agent.model.set_parameters(always(agent.model, action), exact_match=False)
+        assert (agent.policy()[..., action] == 1).all()
+
+
+def test_the_table_is_read_without_dropout():
+    model = build(sb3.PPO, wrapped(), policy_kwargs={"activation_fn": torch.nn.Dropout})
+    model.policy.set_training_mode(True)
+    assert np.array_equal(policy_table(model), policy_table(model))
+    assert model.policy.training
+
+
+def test_the_agents_models_are_saved_and_load_without_this_package(tmp_path):
+    for name, options in QUICK.items():
+        agent = make_agent(name, wrapped(), seed=0, **options).learn(10 * H + 1)
+        agent.model.save(tmp_path / name)
+        loaded = type(agent.model).load(tmp_path / name, wrapped())
+        assert np.array_equal(policy_table(loaded), agent.policy())
+        loaded.learn(2 * H)
+        agent.learn(H)
+    script = "import sys, stable_baselines3 as s; s.DQN.load('sb3-dqn'); s.PPO.load('sb3-ppo'); print(*sys.modules)"
+    assert "tabular" not in subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+
+
+@pytest.mark.parametrize("name", QUICK)
+def test_the_units_of_reward_do_not_matter(name):
+    def regrets(scale, shift):
+        mdp = orchard()
+        env = RegretWrapper(TabularEnv(MDP(mdp.transitions, scale * mdp.rewards + shift, H, [0.5, 0.5])))
+        make_agent(name, env, seed=0, episodes=40, **QUICK[name]).learn(40 * H)
+        return env.regrets() / scale
+
+    assert regrets(0.01, 100) == pytest.approx(regrets(1, 0), abs=1e-6)
+
+
+def test_options_that_would_do_nothing_are_refused():
+    for name in QUICK:
+        with pytest.raises(ValueError, match="no option step_dependent"):
+            make_agent(name, wrapped(), step_dependent=True)
+    with pytest.raises(ValueError, match="exploration_fraction does nothing"):
+        make_agent("sb3-dqn", wrapped(), final_epsilon=1, exploration_fraction=0.5)
 
 
 @pytest.mark.parametrize("name", QUICK)
