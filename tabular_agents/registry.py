@@ -62,8 +62,8 @@ AGENTS = {
     "eps-greedy": Entry("baselines.eps_greedy:EpsGreedy", BASELINE, "Q-learning that sometimes plays at random"),
     "random": Entry("baselines.uniform:RandomAgent", BASELINE, "Plays uniformly at random"),
     "oracle": Entry("baselines.oracle:Oracle", BASELINE, "Plays an optimal policy of the true model", sees_model=True),
-    "sb3-dqn": Entry("sb3.agents:SB3DQN", DEEP, "Stable-Baselines3's DQN (needs the sb3 extra)"),
-    "sb3-ppo": Entry("sb3.agents:SB3PPO", DEEP, "Stable-Baselines3's PPO (needs the sb3 extra)"),
+    "sb3-dqn": Entry("sb3.agents:SB3DQN", DEEP, "Stable-Baselines3's DQN (needs the sb3 extra)", behaviour=2),
+    "sb3-ppo": Entry("sb3.agents:SB3PPO", DEEP, "Stable-Baselines3's PPO (needs the sb3 extra)", behaviour=2),
 }
 
 
