@@ -191,6 +191,12 @@ def test_a_missing_extra_says_how_to_install_it(command, monkeypatch, module, ex
     assert command(line, status=1) == f"error: {module} is not installed: pip install 'tabular-regret[{extra}]'"
 
 
+def test_help_and_a_missing_argument(command):
+    """Releases of Typer and Click that do not suit each other fail here."""
+    assert "--episodes" in command("compare --help")
+    assert "Missing argument" in command("run", status=2)
+
+
 def test_option_values():
     texts = ["a=1", "b = 1e-3", "c=TRUE", "d=4x4", "reward-range=[-1,1]", "f=tutorial-2", "g=none"]
     expected = {"a": 1, "b": 0.001, "c": True, "d": "4x4", "reward_range": [-1, 1], "f": "tutorial-2", "g": None}

@@ -176,6 +176,9 @@ def test_code_that_cannot_reach_a_worker_is_named():
 
     with pytest.raises(RunsFailedError, match=r"cannot be sent to a worker process.*not here.*n_jobs=1"):
         compare("RiverSwim-v0", {"mine": Unsendable()}, episodes=1, seeds=2, n_jobs=2)
+    lock = threading.Lock()
+    with pytest.raises(RunsFailedError, match=r"2 of 4 runs failed.*cannot be sent to a worker process.*lock"):
+        compare("RiverSwim-v0", [lambda env, seed: lock and Dice(env), Dice], episodes=1, seeds=2, n_jobs=2)
 
 
 def test_the_worst_start_is_where_the_policy_loses_most():

@@ -92,7 +92,9 @@ def _contents(value: Any) -> list[Any]:
         return [value.__wrapped__]
     if hasattr(type(value), "detach") and hasattr(type(value), "numpy"):  # a tensor's pickle holds its address
         return [value.detach().cpu().numpy()]
-    parts = [list(part) if isinstance(part, Iterator) else part for part in value.__reduce_ex__(4)]
+    parts = [
+        list(part) if i > 2 and isinstance(part, Iterator) else part for i, part in enumerate(value.__reduce_ex__(4))
+    ]
     if hasattr(value, "__slots__") and len(parts) > 2 and [*map(type, parts[2] or ())][1:] == [dict]:
         parts[2] = (parts[2][0] or {}) | parts[2][1]
     return parts

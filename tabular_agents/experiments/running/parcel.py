@@ -20,12 +20,16 @@ class Parcel:
 
     def __init__(self, jobs: list[Job]) -> None:
         self.jobs, self.keys = jobs, [job.key for job in jobs]
-        self.digest, self.by_name, self.by_value = "", b"", b""
+        self.digest, self.by_name, self.by_value, self.fault = "", b"", b"", ""
 
     def __getstate__(self) -> dict[str, Any]:
         if not (digest := _digest(self.jobs)).modules:
             return vars(self)
-        state: dict[str, Any] = vars(self) | {"jobs": [], "by_name": cloudpickle.dumps(self.jobs)}
+        state: dict[str, Any] = vars(self) | {"jobs": []}
+        try:
+            state["by_name"] = cloudpickle.dumps(self.jobs)
+        except Exception as error:  # raised here, it would end all the other runs too
+            return state | {"fault": f"{type(error).__name__}: {error}"}
         if names := (digest.modules & sys.modules.keys()) - {"__main__", *cloudpickle.list_registry_pickle_by_value()}:
             state["digest"] = digest.text
             with contextlib.ExitStack() as stack, contextlib.suppress(Exception):  # not every global can be pickled
@@ -37,9 +41,9 @@ class Parcel:
 
     def open(self) -> list[Job]:
         """The worker's own modules serve if they are the same, since they keep what they have compiled."""
-        if not self.by_name:
+        if not (self.by_name or self.fault):
             return self.jobs
-        cause = "its copy of your modules differs, and they cannot be pickled"
+        cause = self.fault or "its copy of your modules differs, and they cannot be pickled"
         for payload in filter(None, (self.by_name, self.by_value)):
             try:
                 jobs = pickle.loads(payload)

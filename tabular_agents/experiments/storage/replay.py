@@ -115,7 +115,7 @@ def _replay(plan: Plan, targets: dict[Key, int], runs: dict[Key, Run], play: Pla
     with contextlib.closing(play(plan, targets)) as outcomes:
         for run in outcomes:
             if isinstance(run, Failure):
-                raise Mismatch(f"that cannot be checked, because playing them now fails ({run}): mend that first")
+                raise ValueError(f"the stored runs cannot be checked, because playing them now fails ({run})")
             if difference := _difference(runs[run.key], run, plan.settings.episodes):
                 break
             again[run.key] = run
