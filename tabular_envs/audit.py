@@ -10,6 +10,8 @@ from tabular_envs.env import TabularEnv
 from tabular_envs.frequencies import Frequencies
 from tabular_envs.stack import Stack
 
+_INTEGERS = (int, np.integer)
+
 
 class Audit:
     """Compares what comes out of a stack with what its base played or, if that keeps no record, could have played.
@@ -40,7 +42,7 @@ class Audit:
             return base.state
         state = checks.index("observation", observation, self.mdp.n_states)
         actual = getattr(base, "s", state)
-        if isinstance(actual, int | np.integer) and actual != state:
+        if isinstance(actual, _INTEGERS) and actual != state:
             self._refuse(f"state {actual} was observed as {state}")
         return state
 
