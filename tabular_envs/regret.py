@@ -199,17 +199,20 @@ class RegretWrapper(Ledger, gym.utils.RecordConstructorArgs):
         """A wrapper has no link to those around it, but a TimeLimit that is resetting it is among its callers."""
         limit = self.horizon
         if self._steps == self._longest and self._cuts + 1 >= REPEATED_CUTS:
-            limit, self._cuts = self._longest, 0
+            limit = self._longest
         frame = inspect.currentframe()
         while frame is not None:
             if frame.f_code is gym.wrappers.TimeLimit.reset.__code__ and self in unwrap(frame.f_locals["self"])[0]:
                 limit = min(limit, frame.f_locals["self"]._max_episode_steps)
             frame = frame.f_back
         if limit < self.horizon:
-            raise ValueError(
+            cause = (
                 f"episodes are cut after {limit} steps outside RegretWrapper, whose V* is for {self.horizon}: "
                 f"use RegretWrapper(env, horizon={limit}), or put the TimeLimit inside it"
             )
+            if 0 < self._longest <= limit:  # then every regret so far is for the wrong horizon
+                self._refusals = dict.fromkeys(KINDS, cause)
+            raise ValueError(cause)
 
 
 def _check_order(stack: Stack) -> None:

@@ -210,8 +210,10 @@ def test_a_loop_that_always_stops_early_is_refused():
             for _ in range(5):
                 env.step(0)
 
-    with pytest.raises(ValueError, match="horizon=5"):
-        stop_early(river())
+    env = river()
+    for use in (stop_early, RegretWrapper.regrets):
+        with pytest.raises(ValueError, match="horizon=5"):
+            use(env)
     env = river()
     episode(env)
     stop_early(env)
