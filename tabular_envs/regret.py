@@ -45,6 +45,7 @@ class RegretWrapper(Ledger, gym.utils.RecordConstructorArgs):
         self._audit = None if stack.trusted and isinstance(base, TabularEnv) else Audit(stack)
         self._ignores_options = stack.trusted and not isinstance(base, TabularEnv)
         self._observes_step = isinstance(base, TabularEnv) and base.observe_step
+        self._n_actions = self.mdp.n_actions
         self._gaps: Any = None
         self._cuts = 0
         self._seeds: set[int] = set()
@@ -106,8 +107,8 @@ class RegretWrapper(Ledger, gym.utils.RecordConstructorArgs):
         h, audit = self._steps, self._audit
         if h is None:
             raise gym.error.ResetNeeded("no episode is under way: call reset() before step()")
-        if type(action) is not int or not 0 <= action < self.mdp.n_actions:
-            action = checks.index("action", action, self.mdp.n_actions)
+        if type(action) is not int or not 0 <= action < self._n_actions:
+            action = checks.index("action", action, self._n_actions)
         if audit is not None:
             state = self._state
         elif self._base.elapsed == h:
