@@ -18,6 +18,7 @@ from .experiments.compare import compare as compare
 from .experiments.compare import run_experiment as run_experiment
 from .experiments.leaderboard import leaderboard as leaderboard
 from .experiments.tuning import tune as tune
+from .maths.planner import Planner as Planner
 from .model_based.euler import EULER as EULER
 from .model_based.kl_ucrl import KLUCRL as KLUCRL
 from .model_based.mvp import MVP as MVP
@@ -41,6 +42,7 @@ from .native.struct import Floats1 as Floats1
 from .native.struct import Floats2 as Floats2
 from .native.struct import Floats3 as Floats3
 from .native.struct import Floats4 as Floats4
+from .native.struct import Formula as Formula
 from .native.struct import Ints1 as Ints1
 from .native.struct import Ints2 as Ints2
 from .native.struct import Ints3 as Ints3

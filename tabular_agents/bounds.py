@@ -9,8 +9,9 @@ from tabular_agents.maths import confidence
 from tabular_agents.maths.counts import Counts
 from tabular_agents.maths.maximisers import Maximiser
 from tabular_agents.maths.planner import Planner
-from tabular_agents.native.compiler import compiled
-from tabular_agents.native.struct import Floats1, Floats2, Floats3, Struct
+from tabular_agents.native.compiler import call, compiled
+from tabular_agents.native.struct import Floats1, Floats2, Floats3, Size, Struct
+from tabular_agents.one_step.rtdp import RTDP
 from tabular_envs import arrays, checks
 from tabular_envs.planning import checked_policy
 
@@ -40,10 +41,10 @@ class _ConfidenceSets(Struct):
     counts: Counts
     maximiser: Maximiser
     radii: Floats1
-    row_stride: int
+    row_stride: Size
 
     def __init__(self, agent: Planner, delta: float, start: Any) -> None:
-        if not isinstance(agent, Planner):
+        if not isinstance(agent, Planner) or isinstance(agent, RTDP):
             raise TypeError(f"bounds need the counts of a model-based agent, and {type(agent).__name__} keeps none")
         share = np.log(checks.number("delta", delta, 0, 1, strict=True)) - np.log(2 * agent.n_rows)
         self.agent, self.start, self.row_stride = agent, _start_distribution(agent, start), agent.row_stride
@@ -66,7 +67,8 @@ class _ConfidenceSets(Struct):
             weights = weights[..., None] == np.arange(agent.n_actions)
         values = np.zeros_like(agent.v)
         values[:, agent.n_states] = sign * agent.v[:, agent.n_states]
-        self._maximise(values, np.array(weights, float, order="C"), sign * self.rewards[int(sign > 0)], agent.n_actions)
+        rewards = sign * self.rewards[int(sign > 0)]
+        call(self, "_maximise", values, np.array(weights, float, order="C"), rewards, agent.n_actions)
         rescaled = sign * values[0, : agent.n_states] @ self.start
         return float(rescaled * agent.reward_width + agent.reward_low * agent.horizon)
 

@@ -3,14 +3,51 @@
 import math
 
 from tabular_agents.model_free.q_learning import QLearner, constant, learning_rate, mix
-from tabular_agents.native.compiler import compiled
-from tabular_agents.native.struct import Floats1
+from tabular_agents.native.compiler import compiled, formula
+from tabular_agents.native.struct import Floats1, Formula
 from tabular_envs import checks
 
-_USUAL_EPSILON = {"constant": 0.1, "linear": 0.05, "count": 1.0}
 _DECAY_FRACTION = 0.1
-_STEP_SIZES = {"horizon": -1.0, "1/n": -2.0, "1/sqrt(n)": -3.0}  # negative, as a positive step size is a constant one
-_HORIZON, _HARMONIC, _ROOT = _STEP_SIZES.values()
+
+
+@formula
+def constant_epsilon(epsilon: float, progress: float, visits: float) -> float:
+    return epsilon
+
+
+@formula
+def linear_epsilon(epsilon: float, progress: float, visits: float) -> float:
+    return mix(1.0, epsilon, min(1.0, progress))
+
+
+@formula
+def count_epsilon(epsilon: float, progress: float, visits: float) -> float:
+    return min(1.0, epsilon / math.sqrt(1 + visits))
+
+
+@formula
+def horizon_step(size: float, H: int, n: float) -> float:
+    return learning_rate(H, n)
+
+
+@formula
+def harmonic_step(size: float, H: int, n: float) -> float:
+    return 1 / n
+
+
+@formula
+def root_step(size: float, H: int, n: float) -> float:
+    return 1 / math.sqrt(n)
+
+
+@formula
+def constant_step(size: float, H: int, n: float) -> float:
+    return size
+
+
+SCHEDULES = {"constant": (constant_epsilon, 0.1), "linear": (linear_epsilon, 0.05), "count": (count_epsilon, 1.0)}
+"""Each with its usual epsilon."""
+STEP_SIZES = {"horizon": horizon_step, "1/n": harmonic_step, "1/sqrt(n)": root_step}
 
 
 class EpsGreedy(QLearner):
@@ -28,35 +65,30 @@ class EpsGreedy(QLearner):
 
     presets = {name: {"schedule": "constant", "epsilon": "auto", "step_size": "horizon"} for name in QLearner.presets}
 
+    schedule: Formula
     epsilon: float
-    linear: bool
-    by_count: bool
-    episode_epsilon: float
+    alpha: Formula
     step_size: float
+    saved = []
 
     def setup(self, schedule: str, epsilon: float | str, step_size: float | str) -> None:
-        usual = _USUAL_EPSILON[checks.choice("schedule", schedule, _USUAL_EPSILON)]
-        self.linear, self.by_count = schedule == "linear", schedule == "count"
-        if self.linear and not self.planned_episodes:
+        self.schedule, usual = SCHEDULES[checks.choice("schedule", schedule, SCHEDULES)]
+        if schedule == "linear" and not self.planned_episodes:
             raise ValueError("schedule='linear' needs the planned number of episodes: pass episodes=")
-        self.epsilon = constant("epsilon", epsilon, {"auto": usual}, math.inf if self.by_count else 1)
-        self.step_size = constant("step_size", step_size, _STEP_SIZES, 1)
-        if self.step_size == 0:
-            raise ValueError("step_size must be above 0, or nothing is learnt")
+        self.epsilon = constant("epsilon", epsilon, {"auto": usual}, math.inf if schedule == "count" else 1)
+        if isinstance(step_size, str):
+            self.alpha = STEP_SIZES[checks.choice("step_size rule", step_size, STEP_SIZES)]
+        else:
+            self.alpha, self.step_size = constant_step, checks.number("step_size", step_size, 0, 1)
+            if step_size == 0:
+                raise ValueError("step_size must be above 0, or nothing is learnt")
         self.create_values()
-        self.episode_epsilon, self.changes_locally = self.epsilon, not self.linear
-
-    @compiled
-    def plan(self) -> None:
-        if self.linear:
-            progress = self.steps_done / (_DECAY_FRACTION * self.planned_episodes * self.horizon)
-            self.episode_epsilon = mix(1.0, self.epsilon, min(1.0, progress))
+        self.changes_locally = schedule != "linear"
 
     @compiled
     def exploration(self, h: int, s: int) -> float:
-        if self.by_count:
-            return min(1.0, self.epsilon / math.sqrt(1 + self.state_visits(h, s)))
-        return self.episode_epsilon
+        progress = self.steps_done / (_DECAY_FRACTION * max(self.planned_episodes, 1) * self.horizon)
+        return self.schedule(self.epsilon, progress, self.state_visits(h, s))
 
     @compiled
     def choose(self, h: int, s: int) -> int:
@@ -70,15 +102,7 @@ class EpsGreedy(QLearner):
             probabilities[a] = mix(probabilities[a], 1 / self.n_actions, epsilon)
 
     @compiled
-    def alpha(self, n: float) -> float:
-        if self.step_size == _HORIZON:
-            return learning_rate(self.horizon, n)
-        if self.step_size == _HARMONIC:
-            return 1 / n
-        return 1 / math.sqrt(n) if self.step_size == _ROOT else self.step_size
-
-    @compiled
     def update(self, h: int, s: int, a: int, reward: float, s_next: int) -> None:
-        alpha = self.alpha(self.visit(h, s, a))
+        alpha = self.alpha(self.step_size, self.horizon, self.visit(h, s, a))
         self.q[h, s, a] = mix(self.q[h, s, a], reward + self.v[h + 1, s_next], alpha)
         self.v[h, s] = self.best_value(h, s)

@@ -9,8 +9,10 @@ from tabular_envs import mdp_of
 class Oracle(ValueAgent):
     """Is given the true model and plays an optimal action. Its gap and exact regrets are zero."""
 
+    changes_locally = True
+
     def setup(self) -> None:
-        self.changes_locally = True
+        self.refuse_unused("step_dependent", reason="it estimates no model")
         optimal = mdp_of(self.env, self.horizon).optimal
         self.create_values()
         floor = self.reward_low * np.arange(self.horizon, 0, -1)[:, None]

@@ -8,8 +8,10 @@ from tabular_agents.native.struct import Floats1
 class RandomAgent(Agent):
     """Plays every action with equal probability and learns nothing: the regret that any learner must beat."""
 
+    changes_locally = True
+
     def setup(self) -> None:
-        self.changes_locally = True
+        self.refuse_unused("step_dependent", reason="it estimates no model")
 
     @compiled
     def choose(self, h: int, s: int) -> int:

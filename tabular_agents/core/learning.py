@@ -1,33 +1,39 @@
 """`Agent.learn`: whole episodes go through the compiled loop where that is safe, and all else through `step`."""
 
-from typing import TYPE_CHECKING, Any
+import contextlib
+from collections.abc import Iterator
+from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
+from tabular_agents.core.exact_regret import ExactRecorder, WrongPolicyError
 from tabular_agents.core.loop import Loop, obstacle_to_compiling
+from tabular_agents.core.stepping import play_episode
 from tabular_envs import TabularEnv
 from tabular_envs.stack import Stack, inspect_stack
 
-if TYPE_CHECKING:
-    from tabular_agents.core.agent import Agent
 
-
-def learn(agent: "Agent", steps: int) -> None:
-    stack = inspect_stack(agent.env, agent.horizon)
+def learn(agent: Any, steps: int) -> None:
+    stack, trajectory, horizon = inspect_stack(agent.env, agent.horizon), agent.trajectory, agent.horizon
+    for wrapper in stack.regret_wrappers:
+        if wrapper.horizon != horizon:
+            raise ValueError(
+                f"the agent plays {horizon} steps, but RegretWrapper's V* is for {wrapper.horizon}: "
+                f"use RegretWrapper(env, horizon={horizon})"
+            )
     seed = agent.environment_seed if _never_reset(stack) else None
     if seed is not None or not _in_step(agent, stack):
         agent.reset()
-    while steps > 0:
-        obs = (
-            _observation(agent, agent.states[agent.length], agent.length)
-            if agent.length
-            else _begin(agent, stack, seed)
-        )
-        seed = None
-        if not agent.length and steps >= agent.horizon and _may_compile(agent, stack):
-            steps -= _play_compiled(agent, stack, agent._state(obs), steps)
-        else:
-            steps -= _play_episode(agent, obs, steps)
+    with _cut_announced(agent, stack):
+        while steps > 0:
+            h = trajectory.length
+            obs, seed = _observation(agent, trajectory.states[h], h) if h else _begin(agent, stack, seed), None
+            if not h and steps >= horizon and _may_compile(agent, stack):
+                steps -= _play_compiled(agent, stack, agent._state(obs), steps)
+            else:
+                steps -= play_episode(agent, agent.env, obs, min(steps, horizon - h))[0]
+    agent._inspect(last=True)
 
 
 def _never_reset(stack: Stack) -> bool:
@@ -35,54 +41,72 @@ def _never_reset(stack: Stack) -> bool:
     return stack.base._np_random is None
 
 
-def _in_step(agent: "Agent", stack: Stack) -> bool:
+def _in_step(agent: Any, stack: Stack) -> bool:
     """Whether the environment is where the agent left it, as far as can be told."""
-    base = stack.base
-    return not isinstance(base, TabularEnv) or (base.elapsed, base.state) == (agent.length, agent.states[agent.length])
+    base, h = stack.base, agent.trajectory.length
+    return not isinstance(base, TabularEnv) or (base.elapsed, base.state) == (h, agent.trajectory.states[h])
 
 
-def _observation(agent: "Agent", s: Any, h: int) -> Any:
-    return np.array([s, h]) if agent.problem.observe_step else int(s)
+def _observation(agent: Any, s: Any, h: int) -> Any:
+    return np.array([int(s), h]) if agent.problem.observe_step else int(s)
 
 
-def _begin(agent: "Agent", stack: Stack, seed: int | None) -> Any:
+def _begin(agent: Any, stack: Stack, seed: int | None) -> Any:
     """Start an episode, or take up the one that the caller's own `reset` started."""
     if seed is None and stack.mdp is not None and isinstance(stack.base, TabularEnv) and stack.base.elapsed == 0:
         return _observation(agent, stack.base.state, 0)
     return agent.env.reset(seed=seed)[0]
 
 
-def _may_compile(agent: "Agent", stack: Stack) -> bool:
+class _Cut(gym.Wrapper[Any, Any, Any, Any]):
+    def __init__(self, env: gym.Env[Any, Any], agent: Any) -> None:
+        super().__init__(env)
+        self.agent = agent
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        last = self.agent.trajectory.length + 1 == self.agent.horizon
+        return obs, reward, terminated, truncated or (last and not terminated), info
+
+
+@contextlib.contextmanager
+def _cut_announced(agent: Any, stack: Stack) -> Iterator[None]:
+    """Where the agent's horizon ends an episode, truncate it beneath the wrappers, so that monitors count it."""
+    if stack.trusted or not stack.layers or stack.regret_wrappers:
+        yield
+        return
+    innermost = stack.layers[-1]
+    innermost.env = _Cut(stack.base, agent)
+    try:
+        yield
+    finally:
+        innermost.env = stack.base
+
+
+def _may_compile(agent: Any, stack: Stack) -> bool:
     return (
         stack.transparent
         and stack.mdp is not None
         and obstacle_to_compiling(agent, stack.mdp, stack.base.np_random) is None
         and all(wrapper.tracked in (None, agent) for wrapper in stack.regret_wrappers)
-        and all(wrapper.horizon == agent.horizon for wrapper in stack.regret_wrappers)
     )
 
 
-def _play_compiled(agent: "Agent", stack: Stack, start: int, most: int) -> int:
-    assert stack.mdp is not None
-    exact = any(wrapper.tracked is agent for wrapper in stack.regret_wrappers)
-    steps = 0
+def _play_compiled(agent: Any, stack: Stack, start: int, most: int) -> int:
+    def report(batch: dict[str, Any], steps: int) -> None:
+        for wrapper in stack.regret_wrappers:
+            wrapper.record(batch["gap"], batch["realized"], batch["exact"] if wrapper.tracked is agent else None)
+
+    mdp, before = stack.require_mdp(), agent.steps_done
+    tracking = [wrapper for wrapper in stack.regret_wrappers if wrapper.tracked is agent]
     try:
-        for batch in Loop(agent, stack.mdp, stack.base.np_random, exact=exact).play(steps=most, starts=[start]):
-            steps += batch.steps
-            for wrapper in stack.regret_wrappers:
-                wrapper.record(batch.gap, batch.realized, batch.exact if wrapper.tracked is agent else None)
+        loop = Loop(agent, mdp, stack.base.np_random, [ExactRecorder(mdp, agent)] if tracking else [])
+        loop.play(report, steps=most, starts=[start])
+    except WrongPolicyError as error:
+        for wrapper in tracking:
+            wrapper.withdraw_exact(str(error))
+        raise
     finally:
         if isinstance(stack.base, TabularEnv):
             agent.env.reset()  # its start was used above, and `_begin` would take it up again
-    return steps
-
-
-def _play_episode(agent: "Agent", obs: Any, most: int) -> int:
-    for steps in range(1, most + 1):
-        action = agent.act(obs)
-        next_obs, reward, terminated, truncated, _ = agent.env.step(action)
-        agent.observe(obs, action, reward, next_obs, terminated, truncated)  # type: ignore[arg-type]
-        if agent._awaited is None:
-            return steps
-        obs = next_obs
-    return most
+    return agent.steps_done - before

@@ -20,6 +20,7 @@ class Problem:
     """The standard deviation of unbounded reward noise, in the environment's units."""
     step_dependent: bool
     ends_early: bool
+    round_rewards: bool
     observe_step: bool
     last_ending: Literal["terminated", "both", "hidden"]
     """The flags by which a terminal transition on the last step differs from time being up, if any do."""
@@ -32,6 +33,7 @@ def problem_of(
     noise_scale: float | None = None,
     step_dependent: bool | None = None,
     ends_early: bool | None = None,
+    round_rewards: bool = True,
 ) -> Problem:
     """Read the problem off an environment. The other arguments supply or override what it declares."""
     if not isinstance(env, gym.Env):
@@ -56,7 +58,9 @@ def problem_of(
         raise ValueError("step_dependent=False would pool steps that differ: this model depends on the step")
     low, high = _reward_range(reward_range)
     if ends_early is None:
-        ends_early = low <= 0 <= high if mdp is None else mdp.ends_early
+        ends_early = _ends_early(stack, horizon, low <= 0 <= high)
+    elif not ends_early and mdp is not None and mdp.ends_early:
+        raise ValueError("ends_early=False is not true of this model, whose episodes can end before the horizon")
     return Problem(
         n_states=n_states,
         n_actions=int(env.action_space.n),
@@ -65,9 +69,19 @@ def problem_of(
         noise_scale=checks.number("noise_scale", noise_scale, 0),
         step_dependent=checks.flag("step_dependent", step_dependent),
         ends_early=checks.flag("ends_early", ends_early),
+        round_rewards=checks.flag("round_rewards", round_rewards),
         observe_step=observed_steps is not None,
         last_ending=_last_ending(stack, observed_steps == horizon) if mdp is None else stack.last_ending,
     )
+
+
+def _ends_early(stack: Stack, horizon: int, otherwise: bool) -> bool:
+    """A wrapper that alters only the rewards leaves the endings of the model inside it as they are."""
+    if isinstance(stack.altering, gym.RewardWrapper):
+        outside = stack.layers[: stack.layers.index(stack.altering)]
+        if all(isinstance(layer, gym.RewardWrapper) for layer in outside):
+            stack = inspect_stack(stack.altering.env, horizon)
+    return otherwise if stack.mdp is None else stack.mdp.ends_early
 
 
 def _last_ending(stack: Stack, horizon_terminates: bool) -> Literal["terminated", "both", "hidden"]:

@@ -1,30 +1,31 @@
-"""Saved agents: a NumPy .npz of the agent's fields, plus a JSON header. Reading one executes nothing."""
+"""Saved agents: a NumPy .npz of the agent's `saved` fields, plus a JSON header. Reading one executes nothing."""
 
 import dataclasses
 import json
 import os
+import re
 import tempfile
 import zipfile
 import zlib
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import NDArray
 
 from tabular_agents import registry
+from tabular_agents.core.learner import Learner, UnusedOptionError
 
-if TYPE_CHECKING:
-    from tabular_agents.core.agent import Agent
-
-A = TypeVar("A", bound="Agent")
-
-FORMAT_VERSION = 1
-_TOLD = ("horizon", "reward_range", "noise_scale", "step_dependent", "ends_early")
+FORMAT_VERSION = 2
+_TOLD = ("horizon", "reward_range", "noise_scale", "step_dependent", "ends_early", "round_rewards")
 COMMON_OPTIONS = ("seed", "preset", "episodes", *_TOLD)
 
+Arrays = dict[str, NDArray[Any]]
 
-def save(agent: "Agent", path: str | os.PathLike[str]) -> None:
+
+def save(agent: Any, path: str | os.PathLike[str]) -> None:
+    arrays = agent.arrays()
     header = {
         "format_version": FORMAT_VERSION,
         "agent": registry.name_of(type(agent)) or type(agent).__qualname__,
@@ -33,17 +34,18 @@ def save(agent: "Agent", path: str | os.PathLike[str]) -> None:
         "episodes": agent.planned_episodes or None,
         "options": agent.options,
         "problem": dataclasses.asdict(agent.problem),
+        "checksum": _checksum(arrays),
     }
     text = json.dumps(header, default=lambda value: np.asarray(value).item())
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch:  # a failed write leaves the old file whole
         draft = Path(scratch, "agent.npz")
-        np.savez_compressed(draft, allow_pickle=False, **{"header.json": np.array(text)}, **agent.arrays())
+        np.savez_compressed(draft, **{"header.json": np.array(text)} | arrays)
         draft.replace(target)
 
 
-def load(cls: type[A], path: str | os.PathLike[str], env: gym.Env[Any, Any]) -> A:
+def load(cls: Any, path: str | os.PathLike[str], env: gym.Env[Any, Any]) -> Any:
     try:
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             arrays = dict(archive)
@@ -51,24 +53,58 @@ def load(cls: type[A], path: str | os.PathLike[str], env: gym.Env[Any, Any]) -> 
         version = header["format_version"]
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, NotImplementedError) as error:
         raise ValueError(f"{path} is damaged, or is not a saved agent ({error})") from None
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise ValueError(
-            f"{path} has format {version}, and this release reads {FORMAT_VERSION}: upgrade tabular-regret"
+            f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}: upgrade tabular-regret"
         )
+    if version == 1:  # its agents always allowed for endings, and kept every bit of a reward
+        header["problem"] |= {"ends_early": True, "round_rewards": False}
+    elif header["checksum"] != _checksum(arrays):
+        raise ValueError(f"{path} is damaged: its counts and indices are not those that were saved")
 
-    name, problem = header["agent"], {"ends_early": True} | header["problem"]
+    name, problem = header["agent"], header["problem"]
     saved: Any = cls if name == cls.__qualname__ or name not in registry.AGENTS else registry.agent_class(name)
     if not issubclass(saved, cls) or name not in (saved.__qualname__, registry.name_of(saved)):
         raise ValueError(f"{path} holds the agent {name!r}, which {cls.__name__}.load cannot read")
     common = {key: header[key] for key in ("seed", "preset", "episodes")} | {key: problem[key] for key in _TOLD}
-    agent = saved(env, **common, **header["options"])
+    agent = _built(saved, env, common | header["options"])
     for key in ("n_states", "n_actions", "horizon"):
         if (found := getattr(agent.problem, key)) != problem[key]:
             raise ValueError(f"{path} was saved with {key} = {problem[key]}, but this environment has {found}")
-    for key, array in agent.arrays().items():
-        shape = arrays[key].shape if key in arrays else ()
-        grown = len(shape) == array.ndim == 1 and shape > array.shape  # every other shape follows from the problem
-        if key not in arrays or not (grown or shape == array.shape):
-            raise ValueError(f"{path} is damaged: its table {key!r} is missing or has the wrong shape")
-    agent.restore(arrays)
+    try:
+        resume(agent, arrays)
+    except ValueError as error:
+        raise ValueError(f"{path} is damaged: {error}") from None
     return agent
+
+
+def resume(agent: Learner, arrays: Arrays) -> None:
+    """Give a new agent the state that `arrays()` gave, in this format or an earlier one."""
+    state = {}
+    for key, fresh in agent.arrays().items():
+        private = fresh if key[0] == "_" else None  # a user's class may have gained it since
+        array = arrays.get(key if "_ready" in arrays else _name_in_format_1(key), private)
+        shape = None if array is None else array.shape
+        grown = array is not None and array.ndim == fresh.ndim == 1 and array.size > fresh.size
+        if array is None or not (grown or shape == fresh.shape):  # every other shape follows from the problem
+            raise ValueError(f"its table {key!r} is missing or has the wrong shape")
+        state[key] = array
+    with agent._unlocked():
+        agent.restore(state)
+
+
+def _name_in_format_1(key: str) -> str:
+    """Format 1 held every field, scratch arrays too, and those of these three parts as the agent's own."""
+    return "ready" if key == "_ready" else re.sub(r"^(trajectory|index_rule|posterior)\.", "", key)
+
+
+def _built(cls: Any, env: gym.Env[Any, Any], options: dict[str, Any]) -> Any:
+    try:
+        return cls(env, **options)
+    except UnusedOptionError as error:  # a file holds every option, used or not
+        return _built(cls, env, {name: value for name, value in options.items() if name != error.option})
+
+
+def _checksum(arrays: Arrays) -> int:
+    """Of the integers, which compiled code uses as indices without checking them."""
+    return sum(zlib.crc32(array.tobytes()) for array in arrays.values() if array.dtype.kind in "iu")

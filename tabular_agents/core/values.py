@@ -6,9 +6,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabular_agents.core.agent import Agent
-from tabular_agents.native.compiler import compiled
+from tabular_agents.core.mistakes import NotANumberError
+from tabular_agents.native.compiler import compiled, formula
 from tabular_agents.native.instructions import LANES
 from tabular_agents.native.struct import Floats1, Floats2, Floats3
+
+
+@formula
+def latest(new: float, old: float) -> float:
+    return new
+
+
+@formula
+def smaller(new: float, old: float) -> float:
+    return min(new, old)
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
@@ -23,6 +34,9 @@ class ValueAgent(Agent):
 
     q: Floats3
     v: Floats2
+
+    def setup(self, *args: Any, **options: Any) -> None:
+        self.create_values()
 
     def create_values(self) -> None:
         """Create `q` and `v`, at zero."""
@@ -45,20 +59,24 @@ class ValueAgent(Agent):
 
     @compiled
     def best_value(self, h: int, s: int) -> float:
-        best, a = self.q[h, s, 0], 1
-        while a < self.n_actions:  # Numba's range costs more than such a short loop's test
-            best, a = max(best, self.q[h, s, a]), a + 1
+        best = self.q[h, s, 0]
+        for a in range(1, self.n_actions):
+            best = max(best, self.q[h, s, a])
         return best
 
     @compiled
     def greedy(self, h: int, s: int) -> int:
         """An action of largest `q[h, s]`. It draws a random number only if there is a tie."""
-        best, first, last, a = self.q[h, s, 0], 0, 0, 1
-        while a < self.n_actions:
+        best, first, last = self.q[h, s, 0], 0, 0
+        unordered = best != best
+        for a in range(1, self.n_actions):
             value = self.q[h, s, a]
+            unordered |= value != value
             first = a if value > best else first
             last = a if value >= best else last
-            best, a = max(best, value), a + 1
+            best = max(best, value)
+        if unordered:
+            raise NotANumberError("an action's value is NaN")
         if first == last:
             return first
         ties = 0
@@ -73,16 +91,21 @@ class ValueAgent(Agent):
 
     @compiled
     def weigh_greedy(self, h: int, s: int, probabilities: Floats1) -> None:
-        best, ties, a = self.best_value(h, s), 0.0, 0
-        while a < self.n_actions:
+        best, ties = self.best_value(h, s), 0.0
+        for a in range(self.n_actions):
             tied = probabilities[a] = 1.0 if self.q[h, s, a] == best else 0.0
-            ties, a = ties + tied, a + 1
+            ties += tied
         if ties > 1.0:
             for a in range(self.n_actions):
                 probabilities[a] *= 1.0 / ties
 
-    choose = greedy
-    weigh = weigh_greedy
+    @compiled
+    def choose(self, h: int, s: int) -> int:
+        return self.greedy(h, s)
+
+    @compiled
+    def weigh(self, h: int, s: int, probabilities: Floats1) -> None:
+        self.weigh_greedy(h, s, probabilities)
 
     @property
     def q_values(self) -> NDArray[np.float64]:

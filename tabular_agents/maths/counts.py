@@ -1,10 +1,9 @@
 """What a model-based agent has seen of each row: a row is (s, a), or (h, s, a) if steps are kept apart."""
 
 from tabular_agents.maths.rows import Rows
-from tabular_agents.native.compiler import as_int, compiled, formula, subroutine
-from tabular_agents.native.instructions import LANES
-from tabular_agents.native.struct import Floats1, Size
-from tabular_agents.native.tables import aligned_zeros
+from tabular_agents.native.compiler import compiled, formula, subroutine
+from tabular_agents.native.instructions import LANES, as_int
+from tabular_agents.native.struct import Floats1, Size, aligned_zeros
 
 BYTES_PER_ROW = 40
 
@@ -24,6 +23,7 @@ class Counts(Rows):
     """The sum of squared deviations from it."""
     used: int
     longest: int
+    saved = ["n_outcomes", "visits", "inverse", "reward", "reward_scatter", "used", "longest"]
 
     def __init__(self, n_rows: int, n_states: int, width: int, seek_ending: bool = False) -> None:
         super().__init__(n_rows, width)

@@ -6,8 +6,8 @@ import numpy as np
 
 from tabular_agents.maths.counts import Counts
 from tabular_agents.maths.rows import Rows
-from tabular_agents.native.compiler import as_int, compiled
-from tabular_agents.native.instructions import LANES
+from tabular_agents.native.compiler import compiled
+from tabular_agents.native.instructions import LANES, as_int, natural
 from tabular_agents.native.stream import Stream
 from tabular_agents.native.struct import Floats1, Size
 
@@ -43,12 +43,12 @@ class DirichletDraws(Rows):
         n_rows = len(self.sizes)
         if self.alpha >= _GAMMAS_FROM:
             return n_rows * self.width
-        return min(n_rows * self.width, counts.used + n_rows * (self.most_sticks + LANES))
+        return min(n_rows * self.width, len(counts.weights) + n_rows * (self.most_sticks + LANES))
 
     @compiled
     def draw(self, row: int, counts: Counts, source: int, rng: Stream) -> None:
         """Draw `row` from the counts of row `source`. Rows must be drawn in order, from 0."""
-        start = end = 0 if row == 0 else self.used
+        start = end = natural(0 if row == 0 else self.used)
         dense = self.alpha >= _GAMMAS_FROM or counts.sizes[source] + self.most_sticks + LANES >= self.width
         weights, mass = self.weights[start : start + self.width], 0.0
         if dense:
@@ -74,7 +74,7 @@ class DirichletDraws(Rows):
             for remaining in range(self.most_sticks, 0, -1):
                 # The whole part of one uniform number picks the state, and its fraction breaks the stick.
                 u = rng.random() * self.n_outcomes
-                state = int(u)
+                state = natural(int(u))
                 rest = left * (u - state if plain else (u - state) ** (1.0 / concentration))
                 last = rest <= CUTOFF * mass or remaining == 1
                 end = self._place(start, end, dense, state, left if last else left - rest)

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from tabular_agents.maths.planner import Planner
 from tabular_agents.native.compiler import compiled, subroutine
+from tabular_agents.native.instructions import flat, natural
 from tabular_agents.native.struct import Floats1, Indices1
-from tabular_agents.native.tables import flat
 
 _WORTHWHILE = 12
 """Stored successors per row from which testing an action costs less than evaluating it."""
@@ -17,74 +17,62 @@ _ROUNDING = 1e-9
 
 
 class EliminatingPlanner(Planner):
-    """A planner whose index is r + p.V' + bonus, with a bonus that does not depend on V'.
+    """A planner whose `index_rule` is a `CountBonus`: r + p.V', plus a bonus that does not depend on V'.
 
     In a stationary model, p.V' rises from one step to the one before by at most the largest rise of any entry of V'
     (MacQueen 1967). So an action's last exact value bounds its present one, and where that bound is below the best
     action's value, it stands in for Q. Values and policy are exactly those of the full pass.
     """
 
+    eliminates: bool
     leader: Indices1
     """The row of each state's best action at the step planned last."""
-    untried: float
-    """What stands for r + p.V' in an unvisited row."""
     rivals: Indices1
     owners: Indices1
     dots: Floats1
     bonuses: Floats1
     ceiling: Floats1
     """r + p.V' when the row was last evaluated, less the sum of the largest rises until then."""
+    saved = []
 
-    def create_model(self, *settings: Any, **named: Any) -> None:
-        super().create_model(*settings, **named)
-        self.untried = math.inf
+    def create_model(self, *, clipped: bool = True, monotone: bool = False) -> None:
+        super().create_model(clipped=clipped, monotone=monotone)
+        bypassed = ("index", "rank", "score", "back_up")
+        replaced = any(getattr(type(self), name) is not getattr(Planner, name) for name in bypassed)
+        self.eliminates = not (self.row_stride or monotone or replaced)
         pairs = self.n_states * self.n_actions
         self.leader = np.arange(0, pairs, self.n_actions, dtype=np.uint32)
         self.rivals, self.owners = (self.table(pairs, dtype=np.uint32) for _ in range(2))
         self.dots, self.bonuses, self.ceiling = (self.table(pairs) for _ in range(3))
 
     @compiled
-    def bonus(self, h: int, row: int) -> float:
-        raise NotImplementedError("define a compiled bonus(h, row)")
-
-    @compiled
-    def index(self, h: int, row: int) -> float:
-        return self.model.reward[row] + self.model.expect(row, self.v[h + 1]) + self.bonus(h, row)
-
-    @compiled
-    def rank(self, h: int, row: int) -> float:
-        return self.index(h, row) if self.model.visits[row] > 0 else self.untried + self.bonus(h, row)
-
-    plan_in_full = Planner.plan
-
-    @compiled
     def plan(self) -> None:
-        if self.row_stride or self.monotone or self.model.used < _WORTHWHILE * self.n_rows:
-            self.plan_in_full()
-        else:
+        if self.eliminates and self.model.used >= _WORTHWHILE * self.n_rows:
             self._plan_by_elimination()
+        else:
+            super().plan()
 
     @subroutine
     def _plan_by_elimination(self) -> None:
+        rule: Any = self.index_rule
         self.begin_episode()
         for row in range(self.n_rows):  # V_H = 0
             self.ceiling[row] = self.model.reward[row] if self.model.visits[row] > 0 else math.inf
         risen = 0.0
-        for done in range(self.horizon):
-            h = self.horizon - 1 - done
+        for h in range(self.horizon - 1, -1, -1):
             self.begin_step(h)
             q, v, v_next, slack = flat(self.q[h]), self.v[h], self.v[h + 1], risen + _ROUNDING * (1.0 + abs(risen))
             for row in range(self.n_rows):
-                self.bonuses[row] = self.bonus(h, row)
+                self.bonuses[row] = rule.bonus(h, row)
             for row in range(self.n_rows):  # as two loops, both vectorise
                 q[row] = self.ceiling[row] + self.bonuses[row] + slack
             self.model.dot_each(self.leader, v_next, self.dots)
             for s in range(self.n_states):
-                v[s], q[self.leader[s]] = self._evaluate(self.leader[s], self.dots[s], risen), -math.inf
+                v[s], q[self.leader[s]] = self._evaluate(h, self.leader[s], self.dots[s], risen), -math.inf
             count = 0
             for s in range(self.n_states):
                 if self.best_value(h, s) >= v[s]:
-                    for row in range(s * self.n_actions, (s + 1) * self.n_actions):
+                    for row in range(natural(s * self.n_actions), (s + 1) * self.n_actions):
                         if q[row] >= v[s]:
                             self.rivals[count], self.owners[count], count = row, s, count + 1
             for s in range(self.n_states):
@@ -92,25 +80,26 @@ class EliminatingPlanner(Planner):
             self.model.dot_each(self.rivals[:count], v_next, self.dots)
             for i in range(count):
                 row, s = self.rivals[i], self.owners[i]
-                value = q[row] = self._evaluate(row, self.dots[i], risen)
+                value = q[row] = self._evaluate(h, row, self.dots[i], risen)
                 self.leader[s], v[s] = row if value > v[s] else self.leader[s], max(v[s], value)
             rise = self.rest_reward if self.model.n_outcomes > self.n_states else -math.inf
             for s in range(self.n_states):
-                v[s] = self.clip(h, v[s])
+                v[s] = self.clip(v[s], float(self.horizon - h))
                 rise = max(rise, v[s] - v_next[s])
             risen += rise
 
     @compiled
-    def _evaluate(self, row: int, dot: float, risen: float) -> float:
+    def _evaluate(self, h: int, row: int, dot: float, risen: float) -> float:
         """The rank of a row, from the product of its counts and V'."""
         if self.model.visits[row] == 0:
-            return self.untried + self.bonuses[row]
+            return self.index_rule.untried(h, row)
         value = self.model.reward[row] + dot * self.model.inverse[row]
         self.ceiling[row] = value - risen
         return value + self.bonuses[row]
 
     @compiled
     def _score_all(self) -> None:
+        Planner.begin_episode(self)
         for h in range(self.horizon):
             self.begin_step(h)
             for s in range(self.n_states):
@@ -119,5 +108,5 @@ class EliminatingPlanner(Planner):
     @property
     def q_values(self) -> NDArray[np.float64]:
         self._get_ready()
-        self._score_all()
+        self._call("_score_all")
         return self.in_reward_units(self.q)

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from tabular_agents.maths.counts import Counts
-from tabular_agents.native.compiler import as_int, compiled, subroutine
+from tabular_agents.native.compiler import compiled, subroutine
+from tabular_agents.native.instructions import as_int, natural
 from tabular_agents.native.struct import Floats1, Indices1, Struct
 
 
@@ -37,10 +38,12 @@ class Maximiser(Struct):
             gap = 3 * gap + 1
         while gap > 0:
             for i in range(gap, counts.n_outcomes):
-                s, j = order[i], i
-                while j >= gap and (v[order[j - gap]] > v[s] or (v[order[j - gap]] == v[s] and order[j - gap] > s)):
-                    order[j] = order[j - gap]
-                    j -= gap
+                s, j = order[i], natural(i)
+                while j >= gap:
+                    before = order[natural(j - gap)]
+                    if not (v[before] > v[s] or (v[before] == v[s] and before > s)):
+                        break
+                    order[j], j = before, natural(j - gap)
                 order[j] = s
             gap //= 3
         self.in_order = True
@@ -86,8 +89,8 @@ class Maximiser(Struct):
         if not self.in_order:
             self._sort(counts, v)
         self._spread_out(counts, row, extra)
-        for i in range(counts.n_outcomes):
-            s = self.order[counts.n_outcomes - 1 - i]
+        for i in range(counts.n_outcomes - 1, -1, -1):
+            s = self.order[i]
             fits = room + self._at(counts, row, extra, s)
             value += min(fits, free) * v[s]
             free -= fits

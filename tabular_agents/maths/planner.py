@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tabular_agents.core.values import ValueAgent, read_only
+from tabular_agents.core.values import ValueAgent, latest, read_only, smaller
 from tabular_agents.maths.counts import BYTES_PER_ROW, Counts
-from tabular_agents.native.compiler import compiled, subroutine
-from tabular_agents.native.struct import Floats1, Size
+from tabular_agents.maths.index import Index
+from tabular_agents.native.compiler import compiled
+from tabular_agents.native.instructions import natural
+from tabular_agents.native.struct import Formula, Size
 from tabular_envs import checks
 
 
@@ -26,127 +28,86 @@ class EstimatedModel(NamedTuple):
 class Planner(ValueAgent):
     """Before each episode, for h = H-1..0: Q_h(s, a) = index, and V_h(s) = min(H - h, max_a Q_h(s, a)).
 
+    A subclass either defines `index`, or sets `index_rule` to an `Index`, which the one-step planners can use too.
     An unvisited row ranks first. Actions are ranked by the unclipped Q, which is one way to break the ties of a paper
-    that clips Q. In the formulas of the subclasses, n, r and p are a row's visits, mean reward and estimated
-    transitions, V' is V_{h+1}, M is the number of rows, T = KH, c is `bonus_scale` and c' is
-    `lower_order_scale`.
-
-    The factor g is 1, except with our option `regrowth`: then g = 1 + max(0, ln(t / (M n))) after t steps.
-    The practical bonuses are so small that a few unlucky samples could bury the best action for ever. g brings a
-    neglected row back in time, and costs nothing where a row has had its share of the visits.
+    that clips Q. In the subclasses' docstrings, n, r and p are a row's visits, mean reward and estimated transitions,
+    and V' is V_{h+1}.
     """
 
     model: Counts
+    index_rule: Index
     row_stride: Size
     n_rows: Size
-    delta: float
-    bonus_scale: float
-    lower_order_scale: float
-    """A further factor on the terms of a bonus that fall as 1 / n."""
-    regrowth: bool
-    clock: float
-    """t in g: the steps so far, brought up to date each time that they have grown by a quarter."""
-    g: Floats1
-    clipped: bool
-    monotone: bool
-    """Whether Q is the smaller of the new index and the previous episode's Q."""
-    spread: float
-    """How much wider than for rewards in [0, 1] a reward's radius is, given unbounded noise."""
-    noise_variance: float
-    """That of twice the declared noise: with no margin, one unlucky Gaussian draw can bury a good action for ever."""
+    clip: Formula
+    """V, from the largest Q and from H - h."""
+    keep: Formula
+    """Q, from the new index and the previous episode's Q."""
+    saved = ["model", "index_rule"]
 
-    def create_model(
-        self, delta: float = 0.05, bonus_scale: float = 1.0, lower_order_scale: float = 1.0, regrowth: bool = False
-    ) -> None:
-        self.delta = checks.number("delta", delta, 0, 1, strict=True)
-        self.bonus_scale = checks.number("bonus_scale", bonus_scale, 0, 1e12)
-        self.lower_order_scale = checks.number("lower_order_scale", lower_order_scale, 0, 1e12)
-        self.clipped, self.regrowth = True, checks.flag("regrowth", regrowth)
+    def setup(self, *args: Any, **options: Any) -> None:
+        self.create_model()
+
+    def create_model(self, *, clipped: bool = True, monotone: bool = False) -> None:
+        """Create `q`, `v` and the counts. With `monotone`, Q never rises."""
+        self.clip = smaller if checks.flag("clipped", clipped) else latest
+        self.keep = smaller if checks.flag("monotone", monotone) else latest
         pairs = self.n_states * self.n_actions
+        self.create_values()
         self.row_stride = pairs if self.problem.step_dependent else 0
         self.n_rows = pairs * self.horizon if self.problem.step_dependent else pairs
-        self.noise_variance = (2 * self.noise) ** 2
-        self.spread = math.sqrt(1 + 4 * self.noise_variance)
-        self.create_values()
-        self.model, self.g = self.create_counts(), self.table(self.n_rows)
-        self.g[:] = 1.0
-
-    def keep_minimum(self, monotone: bool) -> None:
-        self.monotone = checks.flag("monotone", monotone)
+        self.reserve("its counts", BYTES_PER_ROW * self.n_rows)
+        self.model = Counts(self.n_rows, self.n_states, self.v.shape[1], seek_ending=self.rest_reward > 0)
+        self.index_rule = Index(self.model)
         if monotone:
             self.q[...] = math.inf
 
-    def create_counts(self) -> Counts:
-        self.reserve("its counts", BYTES_PER_ROW * self.n_rows)
-        return Counts(self.n_rows, self.n_states, self.v.shape[1], seek_ending=self.rest_reward > 0)
-
-    # What an algorithm defines
-
-    @compiled
-    def revise(self, row: int) -> None:
-        """Recompute what depends on this row's counts alone."""
-
-    @compiled
-    def begin_episode(self) -> None:
-        """Recompute what depends on the time alone."""
-
-    @compiled
-    def begin_step(self, h: int) -> None:
-        """Recompute what depends on V' alone."""
+    # What an algorithm may define
 
     @compiled
     def index(self, h: int, row: int) -> float:
         """Q for a visited row."""
-        raise NotImplementedError("a planner must define a compiled index(h, row)")
+        return self.index_rule.value(h, row, self.v)
+
+    @compiled
+    def rank(self, h: int, row: int) -> float:
+        """Q for any row."""
+        return self.index(h, row) if self.model.visits[row] > 0 else self.index_rule.untried(h, row)
+
+    @compiled
+    def begin_episode(self) -> None:
+        """Called before each backward pass."""
+        self.index_rule.begin_episode(self)
+        for row in range(self.n_rows):
+            self.index_rule.refresh(row)
+
+    @compiled
+    def begin_step(self, h: int) -> None:
+        """Called when V' is complete, before the rows of step h are ranked."""
+        self.index_rule.begin_step(h, self.v)
 
     # What they share
 
     @compiled
     def row(self, h: int, s: int, a: int) -> int:
-        return h * self.row_stride + s * self.n_actions + a
-
-    @compiled
-    def reward_variance(self, row: int) -> float:
-        """The sample variance, but no less than `noise_variance`."""
-        return max(self.model.reward_scatter[row] * self.model.inverse[row], self.noise_variance)
-
-    @compiled
-    def union_log(self, factor: float) -> float:
-        """ln(factor M T / delta), summed so that no tiny delta can overflow."""
-        return math.log(factor * self.n_rows * self.budget() * self.horizon) - math.log(self.delta)
-
-    @compiled
-    def tutorial_log(self, row: int) -> float:
-        """ln(S A n / delta), the logarithm in all of the tutorial's constants."""
-        return math.log(self.n_states * self.n_actions * self.model.visits[row]) - math.log(self.delta)
-
-    @compiled
-    def rank(self, h: int, row: int) -> float:
-        return self.index(h, row) if self.model.visits[row] > 0 else math.inf
+        return natural(h * self.row_stride + s * self.n_actions + a)
 
     @compiled
     def score(self, h: int, s: int) -> float:
         """Set Q_h(s, .) and return its maximum."""
-        best, a = -math.inf, 0
-        while a < self.n_actions:
-            value = self.rank(h, self.row(h, s, a))
-            value = self.q[h, s, a] = min(value, self.q[h, s, a]) if self.monotone else value
-            best, a = max(best, value), a + 1
+        best = -math.inf
+        for a in range(self.n_actions):
+            value = self.q[h, s, a] = self.keep(self.rank(h, self.row(h, s, a)), self.q[h, s, a])
+            best = max(best, value)
         return best
 
     @compiled
-    def clip(self, h: int, value: float) -> float:
-        return min(value, float(self.horizon - h)) if self.clipped else value
-
-    @compiled
     def back_up(self, h: int, s: int) -> None:
-        self.v[h, s] = self.clip(h, self.score(h, s))
+        self.v[h, s] = self.clip(self.score(h, s), float(self.horizon - h))
 
     @compiled
     def plan(self) -> None:
         self.begin_episode()
-        for done in range(self.horizon):
-            h = self.horizon - 1 - done
+        for h in range(self.horizon - 1, -1, -1):
             self.begin_step(h)
             for s in range(self.n_states):
                 self.back_up(h, s)
@@ -155,29 +116,14 @@ class Planner(ValueAgent):
     def update(self, h: int, s: int, a: int, reward: float, s_next: int) -> None:
         row = self.row(h, s, a)
         self.model.add(row, reward, s_next)
-        self.refresh(row)
-        if self.regrowth and h == 0 and self.steps_done > 1.25 * self.clock:
-            self.advance_clock()
-
-    @compiled
-    def refresh(self, row: int) -> None:
-        fair_share, n = self.clock / self.n_rows, max(self.model.visits[row], 1.0)
-        self.g[row] = 1 + math.log(fair_share / n) if n < fair_share else 1.0
-        if self.model.visits[row] > 0:
-            self.revise(row)
-
-    @subroutine
-    def advance_clock(self) -> None:
-        self.clock = self.steps_done
-        for row in range(self.n_rows):
-            self.refresh(row)
+        self.index_rule.note(self, h, row, reward, s_next)
 
     @compiled
     def crowded(self) -> bool:
-        return self.model.full(self.horizon, self.model.longest)
+        return self.index_rule.crowded(self.horizon)
 
     def make_room(self) -> None:
-        self.model.enlarge(self.horizon, self.model.longest)
+        self.index_rule.make_room(self.horizon)
 
     @property
     def counts(self) -> NDArray[np.int64]:
@@ -194,6 +140,14 @@ class Planner(ValueAgent):
         rewards = np.where(model.visits > 0, self.reward_low + self.reward_width * model.reward, 0.0)
         endings = frequencies[:, [self.n_states]].toarray()
         return EstimatedModel(transitions, self._by_pair(endings), self._by_pair(rewards))
+
+    @property
+    def lower_values(self) -> NDArray[np.float64]:
+        """W by `[h, s]`, in the environment's reward units. Only the paper's constants make it a confidence bound."""
+        if (lower := getattr(self.index_rule, "w", None)) is None:
+            raise AttributeError(f"{type(self).__name__} keeps no lower values")
+        self._get_ready()
+        return self.in_reward_units(lower[: self.horizon, : self.n_states])
 
     def _by_pair(self, values: NDArray[Any]) -> NDArray[Any]:
         return read_only(values.reshape(self.q.shape if self.row_stride else self.q.shape[1:]))

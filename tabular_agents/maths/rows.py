@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tabular_agents.native.compiler import as_int, compiled
-from tabular_agents.native.instructions import LANES, load, pack, total
-from tabular_agents.native.struct import Floats1, Indices1, Size, Struct
-from tabular_agents.native.tables import aligned_zeros
+from tabular_agents.native.compiler import compiled
+from tabular_agents.native.instructions import LANES, as_int, load, pack, total
+from tabular_agents.native.struct import Floats1, Indices1, Size, Struct, aligned_zeros
 from tabular_envs import checks
 
 
@@ -34,6 +33,7 @@ class Rows(Struct):
     sizes: Indices1
     columns: Indices1
     weights: Floats1
+    saved = ["starts", "sizes", "columns", "weights"]
 
     def __init__(self, n_rows: int, width: int) -> None:
         self.width = width
@@ -135,17 +135,14 @@ class Rows(Struct):
         matrix.sort_indices()
         return matrix
 
-    @classmethod
-    def from_sparse(cls, matrix: Any, width: int) -> "Rows":
-        """The rows of a SciPy CSR array."""
-        rows = cls(matrix.shape[0], width)
+    def fill(self, matrix: Any) -> None:
+        """Take the rows of a SciPy CSR array. If it has too few, they repeat."""
         lengths = np.diff(matrix.indptr)
-        dense = LANES * lengths >= width
-        rows.sizes[:] = np.where(dense, width, lengths)
-        ends = np.cumsum((rows.sizes + LANES - 1) // LANES * LANES, dtype=np.int64)
-        rows.starts[1:] = ends[:-1]
-        rows.reserve(int(ends[-1]))
+        dense = LANES * lengths >= self.width
+        sizes = np.where(dense, self.width, lengths)
+        offsets = np.append(0, np.cumsum((sizes + LANES - 1) // LANES * LANES))
+        self.reserve(int(offsets[-1]))
         row = np.repeat(np.arange(len(lengths)), lengths)
-        entries = rows.starts[row] + np.where(dense[row], matrix.indices, np.arange(matrix.nnz) - matrix.indptr[row])
-        rows.columns[entries], rows.weights[entries] = matrix.indices, matrix.data
-        return rows
+        entries = offsets[row] + np.where(dense[row], matrix.indices, np.arange(matrix.nnz) - matrix.indptr[row])
+        self.columns[entries], self.weights[entries] = matrix.indices, matrix.data
+        self.starts.reshape(-1, len(sizes))[:], self.sizes.reshape(-1, len(sizes))[:] = offsets[:-1], sizes

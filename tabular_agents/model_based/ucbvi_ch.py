@@ -1,88 +1,80 @@
 """UCBVI with the Chernoff-Hoeffding bonus."""
 
-import math
+from math import sqrt
+from typing import Any
 
 from tabular_agents.maths.elimination import EliminatingPlanner
-from tabular_agents.native.compiler import compiled
-from tabular_agents.native.struct import Floats1
-from tabular_envs import checks
+from tabular_agents.maths.formulas import ONE_TERM, Bonus, Row, Sizes, Term, Variant, product, tutorial_log, union_log
+from tabular_agents.maths.index import PRACTICAL, PUBLISHED, CountBonus
+from tabular_agents.native.compiler import formula
 
-BONUSES = ("paper", "tutorial", "tutorial-root", "hoeffding", "simplified")
-PAPER, TUTORIAL, TUTORIAL_ROOT, HOEFFDING, SIMPLIFIED = range(5)
+
+@formula
+def azar_log(x: Sizes, n: float) -> float:
+    """L = ln(5SAT / delta)."""
+    return union_log(5, x)
+
+
+@formula
+def span(steps: float, x: Row) -> float:
+    """The range of the return of that many steps: just `steps`, unless rewards have unbounded noise."""
+    return steps + x.spread - 1
+
+
+@formula
+def chernoff_hoeffding(x: Row) -> Bonus:
+    """Azar, Osband and Munos (2017), Algorithm 3: 7HL / sqrt(n)."""
+    return product(7 * span(x.H, x) * x.L, sqrt(x.inverse))
+
+
+@formula
+def tutorial(x: Row) -> Bonus:
+    return product(span(x.H - x.h, x), sqrt(x.L * x.L * x.inverse))
+
+
+@formula
+def tutorial_root(x: Row) -> Bonus:
+    return product(span(x.H - x.h, x), sqrt(x.L * x.inverse))
+
+
+@formula
+def hoeffding(x: Row) -> Bonus:
+    """From Tiapkin et al.'s (2022) experiments. It has no guarantee."""
+    return product(span(x.H - x.h, x) / 2, sqrt(x.inverse))
+
+
+@formula
+def simplified(x: Row) -> Bonus:
+    """From Ménard et al.'s (2021) experiments. It has no guarantee."""
+    return Bonus(Term(x.spread, sqrt(x.inverse)), Term(x.H - x.h, x.inverse), cap=(x.H - x.h) * x.spread)
+
+
+BONUSES = {
+    "paper": Variant(chernoff_hoeffding, azar_log, ONE_TERM),
+    "tutorial": Variant(tutorial, tutorial_log, ONE_TERM),
+    "tutorial-root": Variant(tutorial_root, tutorial_log, ONE_TERM),
+    "hoeffding": Variant(hoeffding, unused=(*ONE_TERM, "delta")),
+    "simplified": Variant(simplified, unused=("delta",)),
+}
 
 
 class UCBVICH(EliminatingPlanner):
     """Value iteration with a Hoeffding bonus (Azar, Osband and Munos 2017).
 
-        Q = r + p.V' + c b
+        Q = r + p.V' + b,    b one of the `BONUSES`
 
-        bonus            b
-        "paper"          7 H ln(5MT/delta) / sqrt(n)
-        "tutorial"       (H - h) L / sqrt(n)                         L = ln(SAn/delta)
-        "tutorial-root"  (H - h) sqrt(L / n)
-        "hoeffding"      (H - h) / (2 sqrt(n))                       Tiapkin et al.'s (2022) experiments
-        "simplified"     min(H - h, 1 / sqrt(n) + c' g (H - h) / n)  Ménard et al.'s (2021), with c' = 1
+    Differs from the paper: rewards are estimated, and Q is capped by its previous value only with `monotone`.
 
-    Differs from the paper: rewards are estimated, and Q is capped by its previous value only with `monotone`. The last
-    two bonuses have no guarantee.
-
-    The practical preset has a smaller bonus, with our factor g (`regrowth`, see `Planner`), and no guarantee.
+    The practical preset has a smaller bonus, with `regrowth` (see `ScaledIndex`), and no guarantee.
     """
 
     presets = {
-        name: {"delta": 0.05, "bonus_scale": c, "lower_order_scale": c_low, "bonus": bonus, "monotone": False}
-        | {"regrowth": name == "practical"}
-        for name, bonus, c, c_low in [
-            ("practical", "simplified", 0.38, 0.45),
-            ("paper", "paper", 1.0, 1.0),
-            ("tutorial", "tutorial", 1.0, 1.0),
-        ]
+        "practical": PRACTICAL
+        | {"bonus_scale": 0.38, "lower_order_scale": 0.45, "bonus": "simplified", "monotone": False},
+        "paper": PUBLISHED | {"lower_order_scale": 1.0, "bonus": "paper", "monotone": False},
+        "tutorial": PUBLISHED | {"lower_order_scale": 1.0, "bonus": "tutorial", "monotone": False},
     }
 
-    hoeffding_form: int
-    root: Floats1
-    tail: Floats1
-    paper_factor: float
-    first: float
-    second: float
-    cap: float
-
-    def setup(
-        self, delta: float, bonus_scale: float, lower_order_scale: float, bonus: str, monotone: bool, regrowth: bool
-    ) -> None:
-        self.create_model(delta, bonus_scale, lower_order_scale, regrowth)
-        self.create_hoeffding(bonus)
-        self.keep_minimum(monotone)
-
-    def create_hoeffding(self, bonus: str) -> None:
-        self.hoeffding_form = BONUSES.index(checks.choice("bonus", bonus, BONUSES))
-        self.root, self.tail = self.table(self.n_rows), self.table(self.n_rows)
-
-    @compiled
-    def revise(self, row: int) -> None:
-        square = self.model.inverse[row]
-        if self.hoeffding_form in (TUTORIAL, TUTORIAL_ROOT):
-            log = self.tutorial_log(row)
-            square *= log * log if self.hoeffding_form == TUTORIAL else log
-        self.root[row], self.tail[row] = math.sqrt(square), self.g[row] * self.model.inverse[row]
-
-    @compiled
-    def begin_episode(self) -> None:
-        if self.hoeffding_form == PAPER:
-            self.paper_factor = 7 * (self.horizon + self.spread - 1) * self.union_log(5.0)
-
-    @compiled
-    def begin_step(self, h: int) -> None:
-        """Every bonus is min(cap, first * root + second * tail)."""
-        c, left, form = self.bonus_scale, self.horizon - h, self.hoeffding_form
-        if form == SIMPLIFIED:
-            self.first, self.second = c * self.spread, c * self.lower_order_scale * left
-            self.cap = c * left * self.spread
-        else:
-            span = left + self.spread - 1
-            self.first = c * (self.paper_factor if form == PAPER else span / 2 if form == HOEFFDING else span)
-            self.second, self.cap = 0.0, math.inf
-
-    @compiled
-    def bonus(self, h: int, row: int) -> float:
-        return min(self.cap, self.first * self.root[row] + self.second * self.tail[row])
+    def setup(self, monotone: bool, **options: Any) -> None:
+        self.create_model(monotone=monotone)
+        self.index_rule = CountBonus(self, self.model, BONUSES, **options)

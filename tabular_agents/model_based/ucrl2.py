@@ -1,79 +1,70 @@
 """UCRL2, in its finite-horizon form."""
 
-import math
+from math import log, sqrt
+from typing import Any
 
-from tabular_agents.maths.maximisers import Maximiser
+from tabular_agents.maths.formulas import Radii, Sizes, Variant, tutorial_log, union_log
+from tabular_agents.maths.index import PRACTICAL, PUBLISHED, BallIndex
 from tabular_agents.maths.planner import Planner
-from tabular_agents.native.compiler import compiled
-from tabular_agents.native.struct import Floats1
-from tabular_envs import checks
+from tabular_agents.native.compiler import compiled, formula
+from tabular_agents.native.struct import Floats2
 
-BONUSES = ("paper", "jaksch", "tutorial", "plain")
-PAPER, JAKSCH, TUTORIAL, PLAIN = range(4)
+
+@formula
+def efroni(x: Sizes) -> Radii:
+    """Efroni, Merlis, Ghavamzadeh and Mannor (2019), over sqrt(n)."""
+    return Radii(sqrt(2 * union_log(6, x)), sqrt(4 * x.outcomes * union_log(9, x)))
+
+
+@formula
+def jaksch(x: Sizes) -> Radii:
+    """Jaksch, Ortner and Auer (2010), over sqrt(n)."""
+    L = log(2.0 * x.M * x.t) - log(x.delta)
+    return Radii(sqrt(3.5 * L), sqrt(14 * x.outcomes * (L - log(x.S))))
+
+
+@formula
+def tutorial(x: Sizes) -> Radii:
+    return Radii(1.0, sqrt(x.outcomes))
+
+
+@formula
+def plain(x: Sizes) -> Radii:
+    """Ours: both radii are 1 / sqrt(n). It has no guarantee."""
+    return Radii(1.0, 1.0)
+
+
+BONUSES = {
+    "paper": Variant(efroni),
+    "jaksch": Variant(jaksch),
+    "tutorial": Variant(tutorial, tutorial_log),
+    "plain": Variant(plain, unused=("delta",)),
+}
+
+
+class L1Balls(BallIndex):
+    @compiled
+    def value(self, h: int, row: int, v: Floats2) -> float:
+        return self.best_reward(row) + self.maximiser.l1(self.model, row, v[h + 1], self.ball_factor * self.roots[row])
 
 
 class UCRL2(Planner):
-    """Extended value iteration over L1 balls (Jaksch, Ortner and Auer 2010).
+    """Extended value iteration over L1 balls (Jaksch, Ortner and Auer 2010), with one of the `BONUSES` as (b_r, b_p).
 
-        Q = r + c sqrt(g) b_r + max {q.V' : |q - p|_1 <= c sqrt(g) b_p}
-
-        bonus       b_r                               b_p
-        "paper"     sqrt(2 ln(6MT/delta) / n)         sqrt(4 S ln(9MT/delta) / n)          Efroni et al. 2019
-        "jaksch"    sqrt(3.5 ln(2Mt/delta) / n)       sqrt(14 S ln(2Mt/(S delta)) / n)     t: the steps so far
-        "tutorial"  sqrt(L / n)                       sqrt(S L / n)                        L = ln(SAn/delta)
-        "plain"     1 / sqrt(n)                       1 / sqrt(n)
+        Q = r + b_r + max {q.V' : |q - p|_1 <= b_p}
 
     Differs from the paper, which is about average reward: it replans in every episode, for H steps, as in Efroni,
-    Merlis, Ghavamzadeh and Mannor (2019). "plain" is ours and has no guarantee.
+    Merlis, Ghavamzadeh and Mannor (2019), whose radii are those of bonus="paper".
 
-    The practical preset has a smaller bonus, with our factor g (`regrowth`, see `Planner`), and no guarantee.
+    The practical preset has a smaller bonus, with `regrowth` (see `ScaledIndex`), and no guarantee.
     """
 
     presets = {
-        "practical": {"delta": 0.05, "bonus_scale": 0.38, "bonus": "plain", "regrowth": True},
-        "paper": {"delta": 0.05, "bonus_scale": 1.0, "bonus": "paper", "regrowth": False},
-        "tutorial": {"delta": 0.05, "bonus_scale": 1.0, "bonus": "tutorial", "regrowth": False},
+        "practical": PRACTICAL | {"bonus_scale": 0.38, "bonus": "plain"},
+        "paper": PUBLISHED | {"bonus": "paper"},
+        "tutorial": PUBLISHED | {"bonus": "tutorial"},
     }
 
-    form: int
-    maximiser: Maximiser
-    root: Floats1
-    reward_factor: float
-    ball_factor: float
-    reward_events: float
-    ball_events: float
-
-    def setup(self, delta: float, bonus_scale: float, bonus: str, regrowth: bool) -> None:
-        self.create_model(delta, bonus_scale, regrowth=regrowth)
-        self.create_balls(bonus, 6, 9)
-
-    def create_balls(self, bonus: str, reward_events: float, ball_events: float) -> None:
-        self.form = BONUSES.index(checks.choice("bonus", bonus, BONUSES))
-        self.reward_events, self.ball_events = reward_events, ball_events
-        self.maximiser, self.root = Maximiser(self.model.width), self.table(self.n_rows)
-
-    @compiled
-    def revise(self, row: int) -> None:
-        log = self.tutorial_log(row) if self.form == TUTORIAL else 1.0
-        self.root[row] = self.bonus_scale * math.sqrt(self.g[row] * log * self.model.inverse[row])
-
-    @compiled
-    def begin_episode(self) -> None:
-        states = self.model.n_outcomes
-        if self.form == PAPER:
-            reward, ball = 2 * self.union_log(self.reward_events), 4 * states * self.union_log(self.ball_events)
-        elif self.form == JAKSCH:
-            log = math.log(2.0 * self.n_rows * max(1, self.steps_done)) - math.log(self.delta)
-            reward, ball = 3.5 * log, 14 * states * (log - math.log(self.n_states))
-        else:
-            reward, ball = 1.0, float(states) if self.form == TUTORIAL else 1.0
-        self.reward_factor, self.ball_factor = self.spread * math.sqrt(reward), math.sqrt(ball)
-
-    @compiled
-    def begin_step(self, h: int) -> None:
-        self.maximiser.find_top(self.model, self.v[h + 1])
-
-    @compiled
-    def index(self, h: int, row: int) -> float:
-        future = self.maximiser.l1(self.model, row, self.v[h + 1], self.ball_factor * self.root[row])
-        return self.model.reward[row] + self.reward_factor * self.root[row] + future
+    def setup(self, **options: Any) -> None:
+        self.create_model()
+        self.index_rule = L1Balls(self, self.model, BONUSES, **options)

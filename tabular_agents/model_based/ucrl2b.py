@@ -1,49 +1,44 @@
 """UCRL2 with empirical Bernstein intervals."""
 
-import math
+from math import inf, log, sqrt
+from typing import Any
 
+from tabular_agents.core.values import ValueAgent
+from tabular_agents.maths.formulas import Bonus, Row, Sizes, Term, Variant, tutorial_log
+from tabular_agents.maths.index import PRACTICAL, PUBLISHED, ScaledIndex
 from tabular_agents.maths.maximisers import Maximiser
 from tabular_agents.maths.planner import Planner
 from tabular_agents.maths.rows import grown
-from tabular_agents.native.compiler import compiled, subroutine
-from tabular_agents.native.struct import Floats1
-from tabular_envs import checks
-
-BONUSES = ("paper", "tutorial")
+from tabular_agents.native.compiler import compiled, formula, subroutine
+from tabular_agents.native.struct import Floats1, Floats2
 
 
-class UCRL2B(Planner):
-    """Extended value iteration with one Bernstein interval for each successor (Fruit, Pirotta and Lazaric 2019).
+@formula
+def fruit_log(x: Sizes, n: float) -> float:
+    """L = ln(6SAn / delta)."""
+    return log(6.0 * x.M * n) - log(x.delta)
 
-        width(variance) = c (2 sqrt(variance L / n) + 6 c' g L / n),    L = ln(6Mn/delta)
-        Q = min(1, r + width(var r)) + max {q.V' : |q - p| <= width(p (1 - p)) in each entry}
 
-    With bonus="tutorial", L = ln(SAn/delta), the 2 and the 6 become 1, and the reward is not capped.
+@formula
+def fruit(x: Row, variance: float) -> Bonus:
+    """The half-width of an interval in Fruit, Pirotta and Lazaric (2019)."""
+    L_n = x.L * x.inverse
+    return Bonus(Term(2.0, sqrt(variance * L_n)), Term(6.0, L_n), inf)
 
-    Differs from the paper, which is about average reward: it replans in every episode, for H steps.
 
-    The practical preset has a smaller bonus, with our factor g (`regrowth`, see `Planner`), and no guarantee.
-    """
+@formula
+def tutorial(x: Row, variance: float) -> Bonus:
+    L_n = x.L * x.inverse
+    return Bonus(Term(1.0, sqrt(variance * L_n)), Term(1.0, L_n), inf)
 
-    presets = {
-        "practical": {
-            "delta": 0.05,
-            "bonus_scale": 0.28,
-            "lower_order_scale": 0.12,
-            "bonus": "tutorial",
-            "regrowth": True,
-        },
-        "paper": {"delta": 0.05, "bonus_scale": 1.0, "lower_order_scale": 1.0, "bonus": "paper", "regrowth": False},
-        "tutorial": {
-            "delta": 0.05,
-            "bonus_scale": 1.0,
-            "lower_order_scale": 1.0,
-            "bonus": "tutorial",
-            "regrowth": False,
-        },
-    }
 
-    as_in_paper: bool
+BONUSES = {"paper": Variant(fruit, fruit_log), "tutorial": Variant(tutorial, tutorial_log)}
+
+
+class Boxes(ScaledIndex):
+    """Keeps each row's intervals in the form that `Maximiser.box` takes."""
+
+    reward_cap: float
     maximiser: Maximiser
     best_reward: Floats1
     room: Floats1
@@ -51,51 +46,68 @@ class UCRL2B(Planner):
     free: Floats1
     low: Floats1
     extra: Floats1
+    saved = []
 
-    def setup(self, delta: float, bonus_scale: float, lower_order_scale: float, bonus: str, regrowth: bool) -> None:
-        self.create_model(delta, bonus_scale, lower_order_scale, regrowth)
-        self.create_boxes(bonus)
-
-    def create_boxes(self, bonus: str) -> None:
-        self.as_in_paper = checks.choice("bonus", bonus, BONUSES) == "paper"
-        self.maximiser = Maximiser(self.model.width)
-        self.best_reward, self.room, self.free = (self.table(self.n_rows) for _ in range(3))
-        self.low, self.extra = self.table(0), self.table(0)
-
-    counts_crowded = Planner.crowded
+    def setup(self, agent: ValueAgent) -> None:
+        self.reward_cap, self.maximiser = 1.0 if self.formula is fruit else inf, Maximiser(self.model.width)
+        self.best_reward, self.room, self.free = (agent.table(self.sizes.M) for _ in range(3))
+        self.low, self.extra = agent.table(0), agent.table(0)
 
     @compiled
-    def crowded(self) -> bool:
-        return self.counts_crowded() or min(len(self.low), len(self.extra)) < len(self.model.weights)
-
-    def make_room(self) -> None:
-        super().make_room()
-        self.low, self.extra = (grown(entries, len(self.model.weights)) for entries in (self.low, self.extra))
+    def half_width(self, row: int, x: Row, variance: float) -> tuple[float, float]:
+        """The two terms, scaled."""
+        c, (leading, lower, _) = self.bonus_scale, self.formula(x, variance)
+        return leading.size * c * leading.decay, lower.size * c * self.lower_order_scale * self.g[row] * lower.decay
 
     @subroutine
     def revise(self, row: int) -> None:
-        model = self.model
-        if self.as_in_paper:
-            log = (math.log(6.0 * self.n_rows * model.visits[row]) - math.log(self.delta)) * model.inverse[row]
-            first, second = 2 * self.bonus_scale, 6 * self.bonus_scale * self.lower_order_scale * self.g[row] * log
-        else:
-            log = self.tutorial_log(row) * model.inverse[row]
-            first, second = self.bonus_scale, self.bonus_scale * self.lower_order_scale * self.g[row] * log
-        reward = model.reward[row] + first * math.sqrt(self.reward_variance(row) * log) + second
-        self.best_reward[row] = min(1.0, reward) if self.as_in_paper else reward
-        self.room[row], self.free[row] = min(1.0, second), 0.0
+        model, x = self.model, self.describe(self.model, 0, row)
+        leading, lower = self.half_width(row, x, x.reward_variance)
+        self.best_reward[row] = min(self.reward_cap, x.reward + leading + lower)
+        self.room[row], self.free[row] = min(1.0, lower), 0.0
         for j in model.entries(row):
-            p = model.weights[j] / model.visits[row]
-            width = first * math.sqrt(p * (1 - p) * log) + second
+            p = model.weights[j] / x.n
+            width = self.half_width(row, x, p * (1 - p))[0] + lower
             self.low[j] = max(0.0, p - width)
             self.extra[j] = min(1.0, p + width) - self.low[j] - self.room[row]
             self.free[row] += p - self.low[j]
 
     @compiled
-    def begin_step(self, h: int) -> None:
-        self.maximiser.find_top(self.model, self.v[h + 1])
+    def begin_step(self, h: int, v: Floats2) -> None:
+        self.maximiser.find_top(self.model, v[h + 1])
 
     @compiled
-    def index(self, h: int, row: int) -> float:
-        v_next, room, free = self.v[h + 1], self.room[row], self.free[row]
-        return self.best_reward[row] + self.maximiser.box(self.model, row, v_next, self.low, self.extra, room, free)
+    def value(self, h: int, row: int, v: Floats2) -> float:
+        future = self.maximiser.box(self.model, row, v[h + 1], self.low, self.extra, self.room[row], self.free[row])
+        return self.best_reward[row] + future
+
+    @compiled
+    def crowded(self, steps: int) -> bool:
+        return super().crowded(steps) or len(self.low) < len(self.model.weights)
+
+    def make_room(self, steps: int) -> None:
+        super().make_room(steps)
+        self.low, self.extra = (grown(entries, len(self.model.weights)) for entries in (self.low, self.extra))
+
+
+class UCRL2B(Planner):
+    """Extended value iteration with one Bernstein interval for each successor (Fruit, Pirotta and Lazaric 2019).
+
+        Q = min(1, r + b(var r)) + max {q.V' : |q - p| <= b(p (1 - p)) in each entry},    b one of the `BONUSES`
+
+    With bonus="tutorial" the reward is not capped.
+
+    Differs from the paper, which is about average reward: it replans in every episode, for H steps.
+
+    The practical preset has a smaller bonus, with `regrowth` (see `ScaledIndex`), and no guarantee.
+    """
+
+    presets = {
+        "practical": PRACTICAL | {"bonus_scale": 0.28, "lower_order_scale": 0.12, "bonus": "tutorial"},
+        "paper": PUBLISHED | {"lower_order_scale": 1.0, "bonus": "paper"},
+        "tutorial": PUBLISHED | {"lower_order_scale": 1.0, "bonus": "tutorial"},
+    }
+
+    def setup(self, **options: Any) -> None:
+        self.create_model()
+        self.index_rule = Boxes(self, self.model, BONUSES, **options)

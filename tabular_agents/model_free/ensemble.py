@@ -16,6 +16,7 @@ class EnsembleQLearner(QLearner):
     prior: Floats1
     """For each step, r0 (H - h), plus two deviations of any unbounded noise."""
     ensemble: Floats4
+    saved = ["ensemble"]
 
     def create_ensemble(self, size: int, prior_reward: float) -> None:
         """Create `q`, `v` and the ensemble, at the prior."""

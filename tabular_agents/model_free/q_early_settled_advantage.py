@@ -1,25 +1,37 @@
 """Q-EarlySettled-Advantage."""
 
-import math
+from math import sqrt
 
 import numpy as np
 
-from tabular_agents.model_free.margin import MARGIN, NO_MARGIN, MarginLearner
+from tabular_agents.model_free.optimism import MARGIN, NO_MARGIN, OptimisticQLearner
 from tabular_agents.model_free.q_learning import (
-    OptimisticQLearner,
     constant,
+    hoeffding_bonus,
     increment,
     learning_rate,
     mix,
     three_quarters,
     variance,
 )
-from tabular_agents.native.compiler import compiled
+from tabular_agents.native.compiler import compiled, formula
 from tabular_agents.native.struct import Bools2, Floats2, Floats3
 from tabular_envs import checks
 
 
-class QEarlySettledAdvantage(MarginLearner, OptimisticQLearner):
+@formula
+def reference_bonus(c: float, H: int, L: float, n: float, W_ref: float, W_adv: float) -> float:
+    """c sqrt(L / n) (sqrt(W_ref) + sqrt(H W_adv)), the paper's B^R."""
+    return c * sqrt(L) * sqrt(1 / n) * (sqrt(W_ref) + sqrt(H * W_adv))
+
+
+@formula
+def lower_order_bonus(c: float, H: int, L: float, n: float) -> float:
+    """c H^2 L / n^(3/4)."""
+    return c * H**2 * L * three_quarters(1 / n)
+
+
+class QEarlySettledAdvantage(OptimisticQLearner):
     """Reference-advantage Q-learning whose reference is frozen as soon as a lower bound shows it within 1 of V*.
 
     Li, Shi, Chen, Gu and Chi (2021), "Breaking the sample complexity barrier to regret-optimal model-free
@@ -38,8 +50,8 @@ class QEarlySettledAdvantage(MarginLearner, OptimisticQLearner):
         bonus_scale: c. The paper leaves it open, and "paper" takes 1. The practical "auto" is 0.55 / H^1.5.
         variance_scale: c_var, which is 1 in the paper. "auto" is 0.8 H^1.5.
         lower_order_scale: c_low. At the paper's 1, the advantage goes unused for the first H^2 L^2 visits.
-        margin_scale, optimistic_visits: As in `MarginLearner`, and 0 in the paper. The "auto" scale is 1.3. The margin
-            widens the upper and the lower bound, and the reference-advantage bound only in the optimistic visits.
+        margin_scale, optimistic_visits: As in `OptimisticQLearner`, and 0 in the paper. The "auto" scale is 1.3. The
+            margin widens the upper and the lower bound, and the reference's only in the optimistic visits.
 
     Differs from the paper: the practical preset has that margin in place of the lower-order term. Upper bounds start at
     H - h, where the paper has H. The reward is sampled, and is part of the reference's moments. Ties are broken at
@@ -65,8 +77,6 @@ class QEarlySettledAdvantage(MarginLearner, OptimisticQLearner):
 
     variance_scale: float
     lower_order_scale: float
-    variance_width: float
-    lower_order_width: float
 
     q_upper: Floats3
     q_lower: Floats3
@@ -82,6 +92,11 @@ class QEarlySettledAdvantage(MarginLearner, OptimisticQLearner):
     # Branch counts.
     hoeffding_decisions: int
     advantage_decisions: int
+    saved = [
+        *("q_upper", "q_lower", "v_lower", "q_reference", "reference", "settled", "reference_width"),
+        *("reference_mean", "reference_square", "advantage_mean", "advantage_square"),
+        *("hoeffding_decisions", "advantage_decisions"),
+    ]
 
     def setup(
         self,
@@ -105,21 +120,15 @@ class QEarlySettledAdvantage(MarginLearner, OptimisticQLearner):
         self.fill_ceiling(self.q, self.q_upper, self.q_reference, self.v, self.reference)
 
     @compiled
-    def calibrate(self, log: float) -> None:
-        self.calibrate_hoeffding(log)
-        self.variance_width = self.bonus_scale * self.variance_scale * math.sqrt(log)
-        self.lower_order_width = self.bonus_scale * self.lower_order_scale * self.spread * self.horizon**2 * log
-
-    @compiled
     def update(self, h: int, s: int, a: int, reward: float, s_next: int) -> None:
         n = self.visit(h, s, a)
-        alpha, share = learning_rate(self.horizon, n), 1 / n
+        alpha = learning_rate(self.horizon, n)
         margin = self.margin(h, s, a, reward, s_next, n, reward + self.v[h + 1, s_next])
-        bonus = self.hoeffding_width * math.sqrt(share) + margin
+        bonus = hoeffding_bonus(self.bonus_scale * self.spread, self.horizon, self.log, n) + margin
         upper = self.q_upper[h, s, a] = mix(self.q_upper[h, s, a], reward + self.v[h + 1, s_next] + bonus, alpha)
         lower = self.q_lower[h, s, a] = mix(self.q_lower[h, s, a], reward + self.v_lower[h + 1, s_next] - bonus, alpha)
         early_margin = margin if n <= self.optimistic_visits else 0.0  # later, the variances cover the spread
-        decomposed = self.update_reference_advantage(h, s, a, reward, s_next, alpha, share, early_margin)
+        decomposed = self.update_reference_advantage(h, s, a, reward, s_next, n, early_margin)
 
         old = self.q[h, s, a]
         self.q[h, s, a] = min(old, upper, decomposed)
@@ -134,9 +143,10 @@ class QEarlySettledAdvantage(MarginLearner, OptimisticQLearner):
 
     @compiled
     def update_reference_advantage(
-        self, h: int, s: int, a: int, reward: float, s_next: int, alpha: float, share: float, margin: float
+        self, h: int, s: int, a: int, reward: float, s_next: int, n: float, margin: float
     ) -> float:
-        """The reference's moments weigh all visits alike, with step `share` = 1/n; the advantage's forget."""
+        """The reference's moments weigh all visits alike, with step 1/n; the advantage's forget."""
+        alpha, share = learning_rate(self.horizon, n), 1 / n
         reference = reward + self.reference[h + 1, s_next]
         advantage = self.v[h + 1, s_next] - self.reference[h + 1, s_next]
         f1 = self.reference_mean[h, s, a] = mix(self.reference_mean[h, s, a], reference, share)
@@ -144,9 +154,9 @@ class QEarlySettledAdvantage(MarginLearner, OptimisticQLearner):
         d1 = self.advantage_mean[h, s, a] = mix(self.advantage_mean[h, s, a], advantage, alpha)
         d2 = self.advantage_square[h, s, a] = mix(self.advantage_square[h, s, a], advantage * advantage, alpha)
 
-        deviation = math.sqrt(variance(f1, f2)) + math.sqrt(self.horizon * variance(d1, d2))
-        width = self.variance_width * math.sqrt(share) * deviation
-        target = f1 + advantage + self.lower_order_width * three_quarters(share) + margin
+        c, H, L = self.bonus_scale, self.horizon, self.log
+        width = reference_bonus(c * self.variance_scale, H, L, n, variance(f1, f2), variance(d1, d2))
+        target = f1 + advantage + lower_order_bonus(c * self.lower_order_scale * self.spread, H, L, n) + margin
         q = mix(self.q_reference[h, s, a], target, alpha) + increment(width, self.reference_width[h, s, a], alpha)
         self.q_reference[h, s, a], self.reference_width[h, s, a] = q, width
         return q

@@ -44,6 +44,12 @@ def three_quarters(x: float) -> float:
     return root * math.sqrt(root)
 
 
+@formula
+def hoeffding_bonus(c: float, H: int, L: float, n: float) -> float:
+    """c sqrt(H^3 L / n), from Jin, Allen-Zhu, Bubeck and Jordan (2018), Algorithm 1."""
+    return c * H * math.sqrt(H * L) * math.sqrt(1 / n)
+
+
 def constant(
     name: str, value: Any, rules: Mapping[str, float], high: float = math.inf, *, strict: bool = False
 ) -> float:
@@ -57,11 +63,12 @@ class QLearner(ValueAgent):
     """Counts its visits, and changes only the entries that it visits."""
 
     visits: Floats3
+    changes_locally = True
 
     def create_values(self) -> None:
+        self.refuse_unused("step_dependent", reason="it always keeps a table for each step")
         super().create_values()
         self.visits = self.cell_table()
-        self.changes_locally = True
 
     def cell_table(self) -> Floats3:
         """Zeros `[h, s, a]`."""
@@ -79,37 +86,3 @@ class QLearner(ValueAgent):
         for a in range(self.n_actions):
             total += self.visits[h, s, a]
         return total
-
-
-class OptimisticQLearner(QLearner):
-    """Adds a bonus, whose logarithm L = log(SAT / delta) is taken between episodes, and only when K has changed."""
-
-    delta: float
-    bonus_scale: float
-    spread: float
-    """sqrt(1 + 4 noise^2): the range of a bounded reward whose tails are as wide as the noisy one's."""
-    calibrated_budget: float
-    hoeffding_width: float
-    """c sqrt(H^3 L), the Hoeffding bonus of a first visit."""
-
-    def set_confidence(self, delta: float, bonus_scale: float | str, auto: float) -> None:
-        self.delta = checks.number("delta", delta, 0, 1, strict=True)
-        self.bonus_scale = constant("bonus_scale", bonus_scale, {"auto": auto})
-        self.spread = math.hypot(1, 2 * self.noise)
-
-    @compiled
-    def plan(self) -> None:
-        if self.budget() != self.calibrated_budget:
-            self.calibrated_budget = self.budget()
-            self.calibrate(self.log_term())
-
-    @compiled
-    def log_term(self) -> float:
-        return math.log(self.budget() * self.horizon * self.n_states * self.n_actions) - math.log(self.delta)
-
-    @compiled
-    def calibrate_hoeffding(self, log: float) -> None:
-        self.hoeffding_width = self.bonus_scale * self.spread * self.horizon * math.sqrt(self.horizon * log)
-
-    calibrate = calibrate_hoeffding
-    """Work out the factors of the bonus that do not depend on (h, s, a)."""

@@ -1,8 +1,10 @@
 """Randomised Q-learning."""
 
+from tabular_agents.core.values import latest, smaller
 from tabular_agents.model_free.ensemble import EnsembleQLearner
 from tabular_agents.model_free.q_learning import constant, mix
 from tabular_agents.native.compiler import compiled
+from tabular_agents.native.struct import Formula
 from tabular_envs import checks
 
 
@@ -39,14 +41,15 @@ class RandQL(EnsembleQLearner):
         "paper": {"ensemble_size": 10, "inflation": 1.0, "prior_count": "1/S", "prior_reward": 1.0, "monotone": False},
     }
 
-    monotone: bool
+    keep: Formula
+    """Q, from the best estimate and the Q before."""
 
     def setup(
         self, ensemble_size: int, inflation: float | str, prior_count: float | str, prior_reward: float, monotone: bool
     ) -> None:
         self.inflation = constant("inflation", inflation, {"auto": self.horizon + 1}, strict=True)
         self.prior_count = constant("prior_count", prior_count, {"1/S": 1 / self.n_states}, strict=True)
-        self.monotone = checks.flag("monotone", monotone)
+        self.keep = smaller if checks.flag("monotone", monotone) else latest
         self.create_ensemble(checks.integer("ensemble_size", ensemble_size), prior_reward)
 
     @compiled
@@ -57,6 +60,5 @@ class RandQL(EnsembleQLearner):
             z = self.beta(m, self.prior_count)
             w = self.beta((self.horizon + 1) / self.inflation, m / self.inflation)
             members[j] = mix(members[j], mix(self.prior[h], target, z), w)
-        best = self.best_member(h, s, a)
-        self.q[h, s, a] = min(self.q[h, s, a], best) if self.monotone else best
+        self.q[h, s, a] = self.keep(self.best_member(h, s, a), self.q[h, s, a])
         self.v[h, s] = self.best_value(h, s)

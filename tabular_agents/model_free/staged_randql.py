@@ -61,6 +61,8 @@ class StagedRandQL(EnsembleQLearner):
         self.inflation = constant("inflation", inflation, {"theorem": kappa}, strict=True)
         n0 = math.ceil(self.inflation * (15331 + math.log(k, 17 / 16)))
         self.prior_count = constant("prior_count", prior_count, {"theorem": n0}, strict=True)
+        if "theorem" not in (ensemble_size, inflation):
+            self.refuse_unused("delta", reason="it enters only the theorem's ensemble_size and inflation")
         if ensemble_size == "theorem":
             ensemble_size = math.ceil(12.1 * (log + math.log(2 * k)))
         size = checks.integer("ensemble_size", ensemble_size)

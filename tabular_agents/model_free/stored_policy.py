@@ -18,7 +18,7 @@ class StoredPolicy(ValueAgent):
 
     def commit_at_random(self) -> None:
         """At the start, all actions tie."""
-        generator = np.random.default_rng(self.rng.bits())
+        generator = np.random.default_rng(int(self.rng.bits()))
         self.committed[...] = generator.integers(self.n_actions, size=self.committed.shape)
 
     @compiled

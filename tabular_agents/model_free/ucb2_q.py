@@ -1,16 +1,17 @@
 """UCB-Q that rarely switches its policy."""
 
 import math
+from typing import Any
 
 from tabular_agents.model_free.stored_policy import StoredPolicy
 from tabular_agents.model_free.ucb_q_bernstein import UCBQBernstein
 from tabular_agents.model_free.ucb_q_hoeffding import UCBQHoeffding
 from tabular_agents.native.compiler import compiled
-from tabular_agents.native.struct import Floats3
+from tabular_agents.native.struct import Floats3, Formula
 from tabular_envs import checks
 
 
-class UCB2Q(StoredPolicy, UCBQBernstein, UCBQHoeffding):
+class UCB2Q(StoredPolicy, UCBQBernstein):
     """Learns as UCB-Q does, but changes its action in (h, s) only when the played action's count hits a trigger.
 
     Bai, Xie, Jiang and Wang (2019), "Provably efficient Q-learning with low switching cost", arXiv:1905.12849.
@@ -30,48 +31,34 @@ class UCB2Q(StoredPolicy, UCBQBernstein, UCBQHoeffding):
 
     presets = {name: {"bonus": "hoeffding", **options} for name, options in UCBQBernstein.presets.items()}
 
-    bernstein: bool
+    update_q: Formula
+    """The `update` of one of the two UCB-Q agents."""
     growth: float
     first_sparse_trigger: float
     next_trigger: Floats3
     """(1 + eta)^j, for the first j >= j0 whose trigger is still to come."""
+    saved = ["next_trigger"]
 
     def setup(  # type: ignore[override]
-        self,
-        bonus: str,
-        delta: float,
-        bonus_scale: float | str,
-        lower_order_scale: float,
-        variance_floor: float | str,
-        margin_scale: float | str,
-        optimistic_visits: int | str,
+        self, bonus: str, lower_order_scale: float, variance_floor: float | str, **options: Any
     ) -> None:
-        self.bernstein = checks.choice("bonus", bonus, ["hoeffding", "bernstein"]) == "bernstein"
         self.next_trigger = self.cell_table()
-        if self.bernstein:
-            UCBQBernstein.setup(
-                self, delta, bonus_scale, lower_order_scale, variance_floor, margin_scale, optimistic_visits
-            )
+        if checks.choice("bonus", bonus, ["hoeffding", "bernstein"]) == "bernstein":
+            super().setup(lower_order_scale=lower_order_scale, variance_floor=variance_floor, **options)
+            self.update_q = UCBQBernstein.update
         else:
-            for name in ("lower_order_scale", "variance_floor"):
-                if self.options[name] != self.presets[self.preset][name]:
-                    raise ValueError(f"{name} is part of the Bernstein bonus: pass bonus='bernstein' with it")
-            UCBQHoeffding.setup(self, delta, bonus_scale, margin_scale, optimistic_visits)
+            self.refuse_unused("lower_order_scale", "variance_floor", reason="only bonus='bernstein' has such a term")
+            UCBQHoeffding.setup(self, **options)  # type: ignore[arg-type]
+            self.update_q = UCBQHoeffding.update
             self.target_sum = self.target_squares = self.beta = self.table(0, 0, 0)
         self.growth = 1 + 1 / (2 * self.horizon * (self.horizon + 1))
         self.first_sparse_trigger = self.growth ** math.ceil(math.log(10 * self.horizon**2, self.growth))
         self.next_trigger[...] = self.first_sparse_trigger
         self.commit_at_random()
 
-    update_hoeffding = UCBQHoeffding.update
-    update_bernstein = UCBQBernstein.update
-
     @compiled
     def update(self, h: int, s: int, a: int, reward: float, s_next: int) -> None:
-        if self.bernstein:
-            self.update_bernstein(h, s, a, reward, s_next)
-        else:
-            self.update_hoeffding(h, s, a, reward, s_next)
+        self.update_q(self, h, s, a, reward, s_next)
         if self.is_trigger(h, s, a):
             self.commit(h, s)
 

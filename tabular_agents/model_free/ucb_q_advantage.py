@@ -1,16 +1,29 @@
 """UCB-Q with the reference-advantage decomposition."""
 
-import math
+from math import ceil, log, sqrt
 
-from tabular_agents.model_free.margin import NO_MARGIN, MarginLearner
-from tabular_agents.model_free.q_learning import OptimisticQLearner, constant, three_quarters, variance
+from tabular_agents.model_free.optimism import NO_MARGIN, OptimisticQLearner
+from tabular_agents.model_free.q_learning import constant, three_quarters, variance
 from tabular_agents.model_free.stored_policy import StoredPolicy
-from tabular_agents.native.compiler import compiled, subroutine
+from tabular_agents.native.compiler import compiled, formula, subroutine
 from tabular_agents.native.struct import Floats2, Floats3
 from tabular_envs import checks
 
 
-class UCBQAdvantage(StoredPolicy, MarginLearner, OptimisticQLearner):
+@formula
+def plain_bonus(c: float, H: int, iota: float, m: float) -> float:
+    return 2 * (c * H) * sqrt(iota / m)
+
+
+@formula
+def advantage_bonus(c1: float, c3: float, iota: float, n: float, m: float, W_ref: float, W_adv: float) -> float:
+    """With the paper's constants, c1 = c2 = 2 and c3 = 5H."""
+    leading = sqrt(W_ref * iota / n) + sqrt(W_adv * iota / m)
+    lower_order = iota / n + iota / m + three_quarters(iota / n) + three_quarters(iota / m)
+    return c1 * leading + c3 * lower_order
+
+
+class UCBQAdvantage(StoredPolicy, OptimisticQLearner):
     """Splits V' into a reference, averaged over all n visits, and an advantage, averaged over a stage's m visits.
 
     Zhang, Zhou and Ji (2020), "Almost optimal model-free reinforcement learning via reference-advantage
@@ -31,7 +44,7 @@ class UCBQAdvantage(StoredPolicy, MarginLearner, OptimisticQLearner):
         lower_order_scale: c_low, which is 1 in the paper.
         reference_visits: N0, the visits to (h, s) after which its reference is set. "theorem" is SAH^6 iota, with 1
             for the constant that the paper leaves open. "auto" is 5 H^2.
-        margin_scale, optimistic_visits: As in `MarginLearner`, and 0 in the paper. The "auto" scale is 0.8. The
+        margin_scale, optimistic_visits: As in `OptimisticQLearner`, and 0 in the paper. The "auto" scale is 0.8. The
             practical preset has no optimistic visits, as Q stays at its ceiling for the first stage anyway.
 
     Differs from the paper: the practical preset adds the stage's mean margin to both bonuses. The reward is
@@ -78,6 +91,11 @@ class UCBQAdvantage(StoredPolicy, MarginLearner, OptimisticQLearner):
     hoeffding_decisions: int
     advantage_decisions: int
     references_set: int
+    saved = [
+        *("reference", "reference_sum", "reference_squares", "stage_length", "stage_end"),
+        *("target_sum", "margin_sum", "advantage_sum", "advantage_squares"),
+        *("stages", "hoeffding_decisions", "advantage_decisions", "references_set"),
+    ]
 
     def setup(
         self,
@@ -92,11 +110,11 @@ class UCBQAdvantage(StoredPolicy, MarginLearner, OptimisticQLearner):
         horizon = self.horizon
         self.set_confidence(delta, bonus_scale, auto=0.15 / horizon)
         self.set_margin(margin_scale, optimistic_visits, auto=0.8)
-        self.iota = math.log(2) - math.log(self.delta)
+        self.iota = log(2) - log(self.delta)
         self.variance_scale = constant("variance_scale", variance_scale, {"auto": 3 * horizon})
         self.lower_order_scale = checks.number("lower_order_scale", lower_order_scale, 0)
         rules = {"auto": 5 * horizon**2, "theorem": self.n_states * self.n_actions * horizon**6 * self.iota}
-        self.reference_visits = math.ceil(constant("reference_visits", reference_visits, rules, strict=True))
+        self.reference_visits = ceil(constant("reference_visits", reference_visits, rules, strict=True))
 
         self.create_values()
         self.reference = self.state_table()
@@ -132,17 +150,14 @@ class UCBQAdvantage(StoredPolicy, MarginLearner, OptimisticQLearner):
     @subroutine
     def end_stage(self, h: int, s: int, a: int) -> None:
         n, m, iota = self.visits[h, s, a], self.stage_length[h, s, a], self.iota
-        reach = self.bonus_scale * self.spread * self.horizon
-        margin = self.margin_sum[h, s, a] / m
-        plain = self.target_sum[h, s, a] / m + 2 * reach * math.sqrt(iota / m) + margin
+        c, horizon, margin = self.bonus_scale * self.spread, self.horizon, self.margin_sum[h, s, a] / m
+        plain = self.target_sum[h, s, a] / m + plain_bonus(c, horizon, iota, m) + margin
 
         reference, advantage = self.reference_sum[h, s, a] / n, self.advantage_sum[h, s, a] / m
-        deviation = math.sqrt(variance(reference, self.reference_squares[h, s, a] / n) * iota / n)
-        deviation += math.sqrt(variance(advantage, self.advantage_squares[h, s, a] / m) * iota / m)
-        lower_order = iota / n + iota / m + three_quarters(iota / n) + three_quarters(iota / m)
-        bonus = (
-            2 * self.bonus_scale * self.variance_scale * deviation + 5 * self.lower_order_scale * reach * lower_order
-        )
+        w_reference = variance(reference, self.reference_squares[h, s, a] / n)
+        w_advantage = variance(advantage, self.advantage_squares[h, s, a] / m)
+        c1, c3 = 2 * self.bonus_scale * self.variance_scale, 5 * self.lower_order_scale * (c * horizon)
+        bonus = advantage_bonus(c1, c3, iota, n, m, w_reference, w_advantage)
         decomposed = reference + advantage + bonus + margin
 
         old = self.q[h, s, a]

@@ -1,15 +1,21 @@
 """UCB-Q with a Bernstein bonus."""
 
-import math
+from math import sqrt
 
-from tabular_agents.model_free.margin import MARGIN, NO_MARGIN, MarginLearner
-from tabular_agents.model_free.q_learning import OptimisticQLearner, constant, increment, learning_rate, mix, variance
-from tabular_agents.native.compiler import compiled
+from tabular_agents.model_free.optimism import MARGIN, NO_MARGIN, OptimisticQLearner
+from tabular_agents.model_free.q_learning import constant, hoeffding_bonus, increment, learning_rate, mix, variance
+from tabular_agents.native.compiler import compiled, formula
 from tabular_agents.native.struct import Floats3
 from tabular_envs import checks
 
 
-class UCBQBernstein(MarginLearner, OptimisticQLearner):
+@formula
+def bernstein_width(c1: float, c2: float, S: int, A: int, H: int, L: float, n: float, W: float) -> float:
+    """c1 sqrt(H W L / n) + c2 sqrt(H^7 SA) L / n, where the caller has added the paper's H to the variance W."""
+    return c1 * sqrt(H * L) * sqrt(W * (1 / n)) + c2 * sqrt(float(H) ** 7 * S * A) * L * (1 / n)
+
+
+class UCBQBernstein(OptimisticQLearner):
     """Q-learning with a bonus that follows the variance W of its targets, also known as UCB-B.
 
     Jin, Allen-Zhu, Bubeck and Jordan (2018), "Is Q-learning provably efficient?", arXiv:1807.03765, Algorithm 2.
@@ -22,7 +28,7 @@ class UCBQBernstein(MarginLearner, OptimisticQLearner):
         bonus_scale: c. The paper leaves it open, and "paper" takes 1. The practical "auto" is 0.9 / sqrt(H).
         lower_order_scale: c_low. At the paper's 1, the variance goes unused for the first H^4 SAL visits.
         variance_floor: c_floor. At the paper's 1, it drowns a variance that is well below H. "auto" is 1 / H.
-        margin_scale, optimistic_visits: As in `MarginLearner`, and 0 in the paper. The "auto" scale is 0.7.
+        margin_scale, optimistic_visits: As in `OptimisticQLearner`, and 0 in the paper. The "auto" scale is 0.7.
 
     Differs from the paper: the practical preset adds that margin to each target, outside W, in place of the lower-order
     term. One constant serves both sides of the minimum. W is the variance of r + V', which covers random rewards, and
@@ -44,13 +50,12 @@ class UCBQBernstein(MarginLearner, OptimisticQLearner):
 
     lower_order_scale: float
     variance_floor: float
-    variance_width: float
-    lower_order_width: float
     least_variance: float
     target_sum: Floats3
     target_squares: Floats3
     beta: Floats3
     variance_decisions: int
+    saved = ["target_sum", "target_squares", "beta", "variance_decisions"]
 
     def setup(
         self,
@@ -61,7 +66,7 @@ class UCBQBernstein(MarginLearner, OptimisticQLearner):
         margin_scale: float | str,
         optimistic_visits: int | str,
     ) -> None:
-        self.set_confidence(delta, bonus_scale, auto=0.9 / math.sqrt(self.horizon))
+        self.set_confidence(delta, bonus_scale, auto=0.9 / sqrt(self.horizon))
         self.set_margin(margin_scale, optimistic_visits, auto=0.7)
         self.lower_order_scale = checks.number("lower_order_scale", lower_order_scale, 0)
         self.variance_floor = constant("variance_floor", variance_floor, {"auto": 1 / self.horizon})
@@ -69,13 +74,6 @@ class UCBQBernstein(MarginLearner, OptimisticQLearner):
         self.create_values()
         self.target_sum, self.target_squares, self.beta = (self.cell_table() for _ in range(3))
         self.fill_ceiling(self.q, self.v)
-
-    @compiled
-    def calibrate(self, log: float) -> None:
-        self.calibrate_hoeffding(log)
-        self.variance_width = self.bonus_scale * math.sqrt(self.horizon * log)
-        size = math.sqrt(float(self.horizon) ** 7 * self.n_states * self.n_actions)
-        self.lower_order_width = self.bonus_scale * self.lower_order_scale * self.spread * size * log
 
     @compiled
     def update(self, h: int, s: int, a: int, reward: float, s_next: int) -> None:
@@ -86,15 +84,16 @@ class UCBQBernstein(MarginLearner, OptimisticQLearner):
         self.target_squares[h, s, a] += target * target
         w = variance(self.target_sum[h, s, a] * share, self.target_squares[h, s, a] * share)
 
-        bernstein = self.variance_width * math.sqrt((w + self.least_variance) * share) + self.lower_order_width * share
-        hoeffding = self.hoeffding_width * math.sqrt(share)
+        c, c_low, S, A, H = self.bonus_scale, self.lower_order_scale, self.n_states, self.n_actions, self.horizon
+        bernstein = bernstein_width(c, c * c_low * self.spread, S, A, H, self.log, n, w + self.least_variance)
+        hoeffding = hoeffding_bonus(c * self.spread, H, self.log, n)
         beta = min(bernstein, hoeffding)
         self.variance_decisions += bernstein < hoeffding
 
         target += self.margin(h, s, a, reward, s_next, n, target)
         self.q[h, s, a] = mix(self.q[h, s, a], target, alpha) + increment(beta, self.beta[h, s, a], alpha) / 2
         self.beta[h, s, a] = beta
-        self.v[h, s] = min(self.horizon - h, self.best_value(h, s))
+        self.v[h, s] = min(H - h, self.best_value(h, s))
 
     @property
     def branch_counts(self) -> dict[str, int]:

@@ -1,15 +1,28 @@
 """Upper-confidence-bound momentum Q-learning."""
 
-import math
+from math import e, log, sqrt
 
-from tabular_agents.model_free.margin import MARGIN, NO_MARGIN, MarginLearner
-from tabular_agents.model_free.q_learning import OptimisticQLearner, learning_rate, mix, variance
-from tabular_agents.native.compiler import compiled
-from tabular_agents.native.struct import Floats3, Floats4
+from tabular_agents.model_free.optimism import MARGIN, NO_MARGIN, OptimisticQLearner
+from tabular_agents.model_free.q_learning import learning_rate, mix, variance
+from tabular_agents.native.compiler import compiled, formula
+from tabular_agents.native.struct import Floats3, Floats4, Formula
 from tabular_envs import checks
 
 
-class UCBMQ(MarginLearner, OptimisticQLearner):
+@formula
+def simple_bonus(c: float, H: int, h: int, n: float, noise: float) -> float:
+    """From the paper's experiments, where c = 1 and there is no noise."""
+    width = c * sqrt(1 / n)
+    return min(width + (H - h) * (1 / n), H - h) + 4 * noise * width
+
+
+@formula
+def theorem_bonus(H: int, zeta: float, log_K: float, n: float, W: float, D: float, spread: float) -> float:
+    """W is the variance of the targets, and D the sum of the momentum terms."""
+    return 2 * sqrt(W * zeta / n) + (53 * spread * H**3 * zeta * log_K + D / (H * log_K)) / n
+
+
+class UCBMQ(OptimisticQLearner):
     """Averages all its targets alike, and cancels the bias of the stale ones with a momentum term.
 
     Ménard, Domingues, Shang and Valko (2021), "UCB momentum Q-learning: correcting the bias without forgetting",
@@ -24,8 +37,8 @@ class UCBMQ(MarginLearner, OptimisticQLearner):
             is the targets' variance, D sums the momentum terms, and zeta = log(32 e HSA (2K + 1) / delta).
         delta: The probability of failure in zeta.
         bonus_scale: c. The practical "auto" is 0.7 for the simple bonus, and 0.00004 / H^2 for the theorem's.
-        margin_scale, optimistic_visits: As in `MarginLearner`, and 0 in the paper. The "auto" scale is 2.5 / sqrt(H),
-            as this agent averages all n targets.
+        margin_scale, optimistic_visits: As in `OptimisticQLearner`, and 0 in the paper. The "auto" scale is
+            2.5 / sqrt(H), as this agent averages all n targets.
 
     Differs from the paper: the practical preset adds the margin of the estimate to the bonus, which the authors'
     experiments do not. Values start at H - h, where the paper has H. The reward is sampled, and is part of W.
@@ -42,13 +55,14 @@ class UCBMQ(MarginLearner, OptimisticQLearner):
     """The paper's Q. Our `q` is its upper bound, Q plus the bonus."""
     past_values: Floats4
     """`[h, s, a, s_next]`: a weighted mean of V[h + 1] over past visits. The first visit erases what it starts as."""
-    # The theorem's bonus.
-    bernstein: bool
+    bonus: Formula
+    # For the theorem's bonus.
     zeta: float
     log_budget: float
     target_sum: Floats3
     target_squares: Floats3
     momentum_sum: Floats3
+    saved = ["estimate", "past_values", "target_sum", "target_squares", "momentum_sum"]
 
     def setup(
         self,
@@ -58,20 +72,25 @@ class UCBMQ(MarginLearner, OptimisticQLearner):
         margin_scale: float | str,
         optimistic_visits: int | str,
     ) -> None:
-        self.bernstein = checks.choice("bonus", bonus, ["simple", "bernstein"]) == "bernstein"
-        self.set_confidence(delta, bonus_scale, auto=4e-5 / self.horizon**2 if self.bernstein else 0.7)
-        self.set_margin(margin_scale, optimistic_visits, auto=2.5 / math.sqrt(self.horizon))
+        bernstein = checks.choice("bonus", bonus, ["simple", "bernstein"]) == "bernstein"
+        self.bonus = UCBMQ.bernstein if bernstein else UCBMQ.simple
+        self.set_confidence(delta, bonus_scale, auto=4e-5 / self.horizon**2 if bernstein else 0.7)
+        self.set_margin(margin_scale, optimistic_visits, auto=2.5 / sqrt(self.horizon))
+        if not bernstein:
+            self.refuse_unused("delta", reason="bonus='simple' has no such term")
         self.create_values()
         self.estimate = self.cell_table()
         self.past_values = self.table(*self.q.shape, self.v.shape[1])
-        shape = self.q.shape if self.bernstein else (0, 0, 0)
+        shape = self.q.shape if bernstein else (0, 0, 0)
         self.target_sum, self.target_squares, self.momentum_sum = (self.table(*shape) for _ in range(3))
         self.fill_ceiling(self.q, self.v)
 
     @compiled
-    def calibrate(self, log: float) -> None:
-        self.zeta = log + math.log(32 * math.e * (2 + 1 / self.budget()))
-        self.log_budget = max(1.0, math.log(self.budget()))
+    def plan(self) -> None:
+        if self.budget() != self.logged_budget:
+            super().plan()
+            self.zeta = self.log + log(32 * e * (2 + 1 / self.budget()))
+            self.log_budget = max(1.0, log(self.budget()))
 
     @compiled
     def update(self, h: int, s: int, a: int, reward: float, s_next: int) -> None:
@@ -84,23 +103,20 @@ class UCBMQ(MarginLearner, OptimisticQLearner):
         for x in range(len(past)):
             past[x] = mix(past[x], latest[x], alpha)
 
-        if self.bernstein:
-            bonus = self.bernstein_bonus(h, s, a, target, momentum)
-        else:
-            width = self.bonus_scale * math.sqrt(share)
-            bonus = min(width + (self.horizon - h) * share, self.horizon - h) + 4 * self.noise * width
+        bonus = self.bonus(self, h, s, a, n, target, momentum)
         bonus += self.margin(h, s, a, reward, s_next, n, self.estimate[h, s, a])
         self.q[h, s, a] = self.estimate[h, s, a] + bonus
         self.v[h, s] = max(0.0, min(self.v[h, s], self.best_value(h, s)))
 
     @compiled
-    def bernstein_bonus(self, h: int, s: int, a: int, target: float, momentum: float) -> float:
-        """Add a visit to the sums, and return the theorem's bonus."""
-        n = self.visits[h, s, a]
+    def simple(self, h: int, s: int, a: int, n: float, target: float, momentum: float) -> float:
+        return simple_bonus(self.bonus_scale, self.horizon, h, n, self.noise)
+
+    @compiled
+    def bernstein(self, h: int, s: int, a: int, n: float, target: float, momentum: float) -> float:
         self.target_sum[h, s, a] += target
         self.target_squares[h, s, a] += target * target
         self.momentum_sum[h, s, a] += n * momentum
         w = variance(self.target_sum[h, s, a] / n, self.target_squares[h, s, a] / n)
-        lower_order = 53 * self.spread * self.horizon**3 * self.zeta * self.log_budget
-        correction = self.momentum_sum[h, s, a] / (self.horizon * self.log_budget)
-        return self.bonus_scale * (2 * math.sqrt(w * self.zeta / n) + (lower_order + correction) / n)
+        momenta = self.momentum_sum[h, s, a]
+        return self.bonus_scale * theorem_bonus(self.horizon, self.zeta, self.log_budget, n, w, momenta, self.spread)

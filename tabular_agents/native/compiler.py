@@ -1,31 +1,26 @@
-"""The decorators that hand plain Python to Numba: `compiled` for a struct's methods and `formula` for functions."""
+"""The decorators that hand plain Python to Numba, and the calls from Python into the code that results."""
 
+import contextlib
+import contextvars
 import functools
+import hashlib
 import inspect
-from collections.abc import Callable
-from types import FunctionType, MethodType
+import threading
+from collections.abc import Callable, Iterator
+from types import MethodType
 from typing import Any, TypeVar, cast
 
+import llvmlite.binding
 import numba
-from numba import types
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Flags, compile_extra
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.errors import TypingError
-from numba.core.registry import cpu_target
-from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, signature
-from numba.extending import infer_getattr, lower_builtin, register_jitable
 
-from tabular_agents.native import sources
-from tabular_agents.native.struct import Struct, StructType, numba_type
+from tabular_agents.native import hooks, messages, sources
+from tabular_agents.native.struct import Struct
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# No fastmath: it would let one formula round differently in the two loops.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
-
-as_int: Callable[[Any], int] = numba.int64
-"""Widens an unsigned index. Numba's `int` would leave it unsigned, and mixing the two kinds can give a float."""
+_interpreting = contextvars.ContextVar("interpreting", default=bool(numba.config.DISABLE_JIT))
+_compiling = threading.RLock()  # threads that start together share one compilation
+_entries: dict[tuple[Any, ...], Any] = {}
 
 sources.record(__name__)
 
@@ -33,126 +28,175 @@ sources.record(__name__)
 def formula(function: F) -> F:
     """Let compiled code call a function. Python still calls the function itself."""
     sources.record(function.__module__)
-    return register_jitable(forceinline=True, **_OPTIONS)(function)
+    vars(function)["compiles"] = True
+    return function
 
 
 def compiled(method: F) -> F:
     """Compile a struct's method, once for each class. Python and compiled code can both call it."""
-    return cast(F, _Method(method))
+    return cast(F, Method(method))
 
 
 def subroutine(method: F) -> F:
     """`compiled`, for a long or rarely called method, which is not to be copied into each of its callers."""
-    return cast(F, _Method(method, inline=False))
+    return cast(F, Method(method, inline=False))
 
 
-def bind(method: Any) -> Callable[..., Any]:
-    """A bound compiled method, with its argument types fixed by its annotations so that a call skips all dispatch."""
-    return MethodType(_entry_point(method.__func__, method.__self__.__class__), method.__self__)
+class Method:
+    compiles = True
 
-
-class _Method:
     def __init__(self, function: Any, inline: bool = True) -> None:
         sources.record(function.__module__)
         functools.update_wrapper(self, function)
         self.function, self.inline = function, inline
-        parameters = list(inspect.signature(function).parameters.values())[1:]
-        self.declared = [numba_type(parameter.annotation) for parameter in parameters]
 
     def __get__(self, struct: Struct | None, owner: type | None = None) -> Any:
-        return self if struct is None else MethodType(self, struct)
+        return self if struct is None else MethodType(self.function if _interpreting.get() else self, struct)
 
-    def __call__(self, *args: Any) -> Any:
-        return _dispatcher(self, *(type(arg) for arg in args if isinstance(arg, Struct)))(*args)
+    def __call__(self, struct: Struct, *args: Any, **keywords: Any) -> Any:
+        """Nothing is known of such a call's arguments, nor of what they leave behind, so bounds are checked."""
+        if _interpreting.get():
+            return self.function(struct, *args, **keywords)
+        if keywords or len(args) + 1 != self.function.__code__.co_argcount:
+            bound = inspect.signature(self.function).bind(struct, *args, **keywords)
+            bound.apply_defaults()
+            args = bound.args[1:]
+        if args and struct._guard.locked:
+            struct._guard.handled = True
+            struct._guard.entries.clear()
+        return _entry(self.function, (struct, *args), trusted=False)(struct, *args)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """Ours go by name, as functions do."""
+        return self.function.__qualname__ if sources.is_ours(self.__module__) else super().__reduce_ex__(protocol)
+
+    @property
+    def _numba_type_(self) -> Any:
+        return hooks.callee(self)
 
 
-@infer_getattr
-class _MethodTypes(AttributeTemplate):
-    """Tells Numba that `struct.name(...)` means the method of that struct's own class."""
+@contextlib.contextmanager
+def interpreted() -> Iterator[None]:
+    """Run compiled methods as plain Python, as NUMBA_DISABLE_JIT does for a whole process. Unlock the struct first."""
+    token = _interpreting.set(True)
+    try:
+        yield
+    finally:
+        _interpreting.reset(token)
 
-    key = StructType
 
-    def generic_resolve(self, struct: StructType, name: str) -> Any:
-        method = getattr(struct.cls, name, None)
-        return _inner_call(method, struct) if isinstance(method, _Method) else None
+def call(struct: Struct, name: str, *args: Any) -> Any:
+    """Call a compiled method at the least cost. The caller has checked the arguments, whose types must never change."""
+    entries = struct._guard.entries
+    if name not in entries:
+        entries[name] = entry(struct, name, *args)
+    return entries[name](struct, *args)
+
+
+def entry(struct: Struct, name: str, *args: Any) -> Callable[..., Any]:
+    """The code of a compiled method, for checked arguments of these types and for the globals as they are now."""
+    function = getattr(type(struct), name).function
+    return function if _interpreting.get() else _entry(function, (struct, *args), trusted=True)
+
+
+def precompile(struct: Struct, name: str, *args: Any) -> Any:
+    """Compile a method now, so that its faults show, and give the type of its result. Later calls reuse the work."""
+    mode, method = _mode([struct], trusted=True), getattr(type(struct), name)
+    if _interpreting.get():
+        return None
+    with _compilation(method.function, mode, [struct]):
+        return hooks.lowered(method, *map(numba.typeof, (struct, *args))).signature.return_type
+
+
+def is_foreign(struct: Struct) -> bool:
+    """Whether any of its code comes from outside the library."""
+    return bool(_foreign_code(struct._layout))
+
+
+def snapshot(*structs: Struct) -> tuple[Any, ...]:
+    """Changes when the structs' machine code must."""
+    foreign = [code for struct in structs for code in _foreign_code(struct._layout)]
+    return (*foreign, *sources.snapshot(foreign)) if foreign else ()
 
 
 @functools.cache
-def _inner_call(method: _Method, struct: StructType) -> Any:
-    class Call(AbstractTemplate):
-        key = (method, struct)
-
-        def generic(self, args: Any, kws: Any) -> Any:
-            if kws or len(args) != len(method.declared):
-                raise TypingError(f"{method.function.__qualname__} takes {len(method.declared)} positional arguments")
-            # Widen integers to what the method declares, or each kind of integer would compile it once more.
-            widened = [
-                declared if isinstance(arg, types.Integer) and declared in (types.int64, types.float64) else arg
-                for arg, declared in zip(args, method.declared, strict=True)
-            ]
-            found = _lowered(method, struct, *map(types.unliteral, widened)).signature
-            return signature(found.return_type, *found.args[1:], recvr=struct)
-
-    @lower_builtin(Call.key, struct, types.VarArg(types.Any))
-    def lower(context: Any, builder: Any, call: Any, args: Any) -> Any:
-        callee = _lowered(method, *call.args)
-        context.add_linking_libs([callee.library])
-        return context.call_internal(builder, callee.fndesc, callee.signature, args)
-
-    return types.BoundFunction(Call, struct)
+def _foreign_code(layout: Any) -> list[Any]:
+    return [code for code in layout.code() if not sources.is_ours(code.__module__)]
 
 
-class _LinkOnly(JITCodeLibrary):
-    """Code that is only linked into its callers. Numba would optimise and assemble it at every level of nesting."""
-
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._final_module.data_layout
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalize_dynamic_globals()
-        self._finalized = True
+def _mode(structs: list[Struct], trusted: bool) -> hooks.Mode:
+    doubted = any(struct._guard.handled or (struct.check_bounds and is_foreign(struct)) for struct in structs)
+    mode = hooks.Mode(doubted or not trusted, snapshot(*structs))
+    if mode.snapshot:
+        messages.refuse_global_generators(sources.reads(code for x in structs for code in _foreign_code(x._layout)))
+    return mode
 
 
-@functools.cache
-def _lowered(method: _Method, struct: StructType, *args: Any) -> Any:
-    ours = sources.is_ours(struct.cls.__module__)
-    flags = Flags()
-    options = {"nopython": True, "forceinline": method.inline, "no_cpython_wrapper": True, "_nrt": not ours, **_OPTIONS}
-    cpu_target.options.parse_as_flags(flags, options)
-    flags.no_compile = ours
-    typing, target = cpu_target.typing_context, cpu_target.target_context
-    library = _LinkOnly(target.codegen(), method.function.__qualname__) if ours else None
-    return compile_extra(typing, target, method.function, (struct, *args), None, flags, {}, library)
+@contextlib.contextmanager
+def _compilation(function: Any, mode: hooks.Mode, structs: list[Struct]) -> Iterator[None]:
+    failures: list[tuple[Any, Exception]] = []
+    with _compiling:
+        mode_token, failures_token = hooks.MODE.set(mode), hooks.FAILURES.set(failures)
+        try:
+            yield
+        except hooks.COMPILE_ERRORS as error:
+            raise messages.compile_error([*failures, (function, error)], structs) from None
+        finally:
+            hooks.MODE.reset(mode_token)
+            hooks.FAILURES.reset(failures_token)
 
 
-_dispatchers: dict[tuple[Any, ...], Any] = {}
+def _entry(function: Any, args: tuple[Any, ...], trusted: bool) -> Callable[..., Any]:
+    structs = [arg for arg in args if isinstance(arg, Struct)]
+    key = function, tuple(map(numba.typeof, args)), _mode(structs, trusted)
+    if key not in _entries:
+        with _compilation(function, key[2], structs):
+            if key not in _entries:
+                _entries[key] = _jit(*key, structs)
+    return _entries[key][1]
 
 
-def _dispatcher(method: _Method, *classes: type[Struct]) -> Any:
-    key = (method, *classes)
-    if key not in _dispatchers:
-        with global_compiler_lock:  # threads that start together share one compilation
-            if key not in _dispatchers:
-                _dispatchers[key] = _jit(method.function, classes)
-    return _dispatchers[key]
+def _jit(function: Any, types: tuple[Any, ...], mode: hooks.Mode, structs: list[Struct]) -> tuple[Any, Any]:
+    """A dispatcher, which owns the code, and the code itself.
 
-
-def _jit(function: Any, classes: tuple[type[Struct], ...]) -> Any:
-    """Our classes are cached on disk and allocate nothing, which frees them of Numba's runtime.
-
-    A user's class may allocate. It is compiled in each process, as we cannot know all the source that it depends on.
+    Ours is cached on disk. Users' is compiled in each process, as we cannot know all the source that it depends on.
     """
-    ours = all(sources.is_ours(cls.__module__) for cls in classes)
-    entry = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
-    if ours:  # Numba names its cache files after __qualname__
-        names = ".".join(cls.__name__ for cls in classes)
-        entry.__qualname__ = f"{function.__name__}.{names}.{sources.fingerprint([_jit, function, *classes])}"
-    return numba.njit(entry, cache=ours, nogil=True, _nrt=not ours, **_OPTIONS)
+    copy = hooks.prepared(function, types)
+    jit = functools.partial(numba.njit, copy, nogil=True, **hooks.options(function))
+    if not mode.snapshot and sources.is_ours(function.__module__):
+        # Numba names the cache files after __qualname__. With one name for each piece of machine code, neither a failed
+        # write nor another kind of processor that shares the folder can leave an index pointing to the wrong one.
+        source = sources.fingerprint([function, *(code for struct in structs for code in struct._layout.code())])
+        digest = hashlib.sha256(repr((source, [kind.name for kind in types], mode.checked, _machine())).encode())
+        copy.__qualname__ = (
+            f"{function.__name__}.{'.'.join(type(x).__name__ for x in structs)}.{digest.hexdigest()[:20]}"
+        )
+        with contextlib.suppress(RuntimeError):  # there is no folder to write to
+            dispatcher = jit(cache=True)
+            if _through_cache(dispatcher, types):
+                return dispatcher, dispatcher.compile(types)
+    dispatcher = jit()
+    return dispatcher, dispatcher.compile(types)
+
+
+def _through_cache(dispatcher: Any, types: tuple[Any, ...]) -> bool:
+    """Load or compile the code. A file that cannot be read is replaced, and one that cannot be written is left out."""
+    for damaged in (False, True):
+        try:
+            if damaged:
+                dispatcher.recompile()  # which empties the cache's index
+            dispatcher.compile(types)
+        except hooks.COMPILE_ERRORS:
+            raise
+        except Exception:  # unpickling a damaged file can raise anything
+            pass
+        if dispatcher.signatures:
+            return True
+    return False
 
 
 @functools.cache
-def _entry_point(method: _Method, cls: type[Struct]) -> Any:
-    return _dispatcher(method, cls).compile((cls._numba_type_, *method.declared))
+def _machine() -> tuple[Any, ...]:
+    config, llvm = numba.config, llvmlite.binding
+    host = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    return *host, config.CPU_NAME, config.CPU_FEATURES, config.BOUNDSCHECK, numba.__version__

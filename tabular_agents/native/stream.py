@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from tabular_agents.native.compiler import as_int, compiled, subroutine
-from tabular_agents.native.instructions import multiply_high
+from tabular_agents.native.compiler import compiled, subroutine
+from tabular_agents.native.instructions import as_int, multiply_add
 from tabular_agents.native.struct import Floats1, Struct
 
-_TIMES_HIGH, _TIMES_LOW = np.uint64(0x2360ED051FC65DA4), np.uint64(0x4385DF649FCCF645)
+_MULTIPLIER = np.uint64(0x2360ED051FC65DA4), np.uint64(0x4385DF649FCCF645)
 _UNIT = 2.0**-53
 
 # Marsaglia and Tsang's (2000) ziggurat: 256 layers of equal area under exp(-x^2 / 2). Layer i is _EDGES[i] wide.
@@ -51,12 +51,10 @@ class Stream(Struct):
 
     @compiled
     def bits(self) -> np.uint64:
-        low = self.low * _TIMES_LOW + self.plus_low
-        high = multiply_high(self.low, _TIMES_LOW) + self.low * _TIMES_HIGH + self.high * _TIMES_LOW
-        high += self.plus_high + np.uint64(low < self.plus_low)
+        high, low = multiply_add((self.high, self.low), _MULTIPLIER, (self.plus_high, self.plus_low))
         self.high, self.low = high, low
         mixed, turn = high ^ low, high >> np.uint64(58)
-        return mixed >> turn | mixed << (-turn & np.uint64(63))
+        return mixed >> turn | mixed << ((np.uint64(64) - turn) & np.uint64(63))
 
     @compiled
     def random(self) -> float:
@@ -98,6 +96,8 @@ class Stream(Struct):
     @subroutine
     def gamma(self, shape: float) -> float:
         """Gamma with scale 1, by Marsaglia and Tsang's (2000) rejection method. A tiny shape can give exactly 0."""
+        if not shape > 0.0:  # the loop below would never end
+            raise ValueError("the shape of a gamma or beta draw must be positive")
         d = shape - 1 / 3 if shape >= 1.0 else shape + 2 / 3
         c = 1.0 / math.sqrt(9.0 * d)
         while True:

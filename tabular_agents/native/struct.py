@@ -5,247 +5,322 @@ Python converts nothing, and an inner loop counts no references. Python owns eve
 array's entries, but only Python may replace the array.
 """
 
+import abc
+import contextlib
+import functools
 import inspect
-from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Self, get_args, get_origin
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar, NamedTuple, Self, cast, get_args, get_origin
 
 import numba
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core.typing.templates import AttributeTemplate
-from numba.extending import (
-    NativeValue,
-    infer_getattr,
-    lower_getattr_generic,
-    lower_setattr_generic,
-    models,
-    register_model,
-    unbox,
-)
 from numpy.typing import NDArray
 
 from tabular_agents.native import sources
-from tabular_agents.native.tables import Table, aligned_copy, aligned_zeros, view
 
-Floats1 = Annotated[NDArray[np.float64], numba.float64[::1]]
-Floats2 = Annotated[NDArray[np.float64], numba.float64[:, ::1]]
-Floats3 = Annotated[NDArray[np.float64], numba.float64[:, :, ::1]]
-Floats4 = Annotated[NDArray[np.float64], numba.float64[:, :, :, ::1]]
-Ints1 = Annotated[NDArray[np.int64], numba.int64[::1]]
-Ints2 = Annotated[NDArray[np.int64], numba.int64[:, ::1]]
-Ints3 = Annotated[NDArray[np.int64], numba.int64[:, :, ::1]]
-Bools1 = Annotated[NDArray[np.bool_], numba.boolean[::1]]
-Bools2 = Annotated[NDArray[np.bool_], numba.boolean[:, ::1]]
-Indices1 = Annotated[NDArray[np.uint32], numba.uint32[::1]]
-Indices2 = Annotated[NDArray[np.uint32], numba.uint32[:, ::1]]
-Indices3 = Annotated[NDArray[np.uint32], numba.uint32[:, :, ::1]]
+Floats1 = Annotated[NDArray[np.float64], np.float64, 1]
+Floats2 = Annotated[NDArray[np.float64], np.float64, 2]
+Floats3 = Annotated[NDArray[np.float64], np.float64, 3]
+Floats4 = Annotated[NDArray[np.float64], np.float64, 4]
+Ints1 = Annotated[NDArray[np.int64], np.int64, 1]
+Ints2 = Annotated[NDArray[np.int64], np.int64, 2]
+Ints3 = Annotated[NDArray[np.int64], np.int64, 3]
+Bools1 = Annotated[NDArray[np.bool_], np.bool_, 1]
+Bools2 = Annotated[NDArray[np.bool_], np.bool_, 2]
+Indices1 = Annotated[NDArray[np.uint32], np.uint32, 1]
+Indices2 = Annotated[NDArray[np.uint32], np.uint32, 2]
+Indices3 = Annotated[NDArray[np.uint32], np.uint32, 3]
 
-Size = Annotated[int, "fixed"]
-"""An int that only Python sets, so compiled code need not read it again after each write to an array."""
+Size = Annotated[int, "size"]
+"""A count below 2^32 that only Python sets, so compiled code need read it only once."""
+Formula = Annotated[Callable[..., Any], "formula"]
+"""A function that Python chooses once. Compiled code calls it as if it had been written in place."""
 
-_SCALARS: dict[Any, tuple[Any, str]] = {
-    int: (numba.int64, "q"),
-    float: (numba.float64, "d"),
-    bool: (numba.boolean, "?"),
-}
-_SCALARS |= {np.uint64: (numba.uint64, "Q"), Size: _SCALARS[int]}
-_WORD = ir.IntType(64)
-_CLASSES: dict[str, type["Struct"]] = {}
+_CODES: dict[Any, str] = {int: "q", Size: "q", float: "d", bool: "?", np.uint64: "Q"}
 
 sources.record(__name__)
 
 
-class StructType(types.Type):
-    """A pointer to a struct. It holds only a name, so Numba's disk cache never has to import a class."""
+def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
+    """Zeros on cache lines of their own.
 
-    @property
-    def cls(self) -> type["Struct"]:
-        return _CLASSES[self.name]
+    A vector load that straddles two lines costs twice as much, and two threads that write to one line stall each other.
+    """
+    raw = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + 128, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
+
+
+def aligned_copy(array: NDArray[Any]) -> NDArray[Any]:
+    copy = aligned_zeros(array.shape, array.dtype)
+    copy[...] = array
+    return copy
 
 
 @dataclass
-class _Field:
-    """An array or a nested struct. It has no `__get__`, so Python reads it straight from the instance."""
+class Guard:
+    """What a struct shares with its parts.
+
+    Attributes:
+        locked: The library's fields are closed to Python, since its compiled code trusts them and checks no bounds.
+        handled: Python has passed a compiled method arguments of its own, so from now on bounds are checked.
+        entries: The machine code behind `compiler.call`, by method.
+    """
+
+    locked: bool = False
+    handled: bool = False
+    entries: dict[str, Any] = field(default_factory=dict)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Guard, (self.locked, self.handled)
+
+
+@dataclass
+class Field:
+    """Arrays, structs and formulas have no `__get__`, so Python reads them straight from the instance."""
 
     name: str
-    type: Any
     slot: int
+    ours: bool
 
     @property
     def words(self) -> int:
-        return 1 + getattr(self.type, "ndim", 0)
+        return 1
 
-    def __set__(self, struct: "Struct", value: Any) -> None:
-        if isinstance(self.type, StructType):
-            if type(value) is not self.type.cls:
-                raise TypeError(f"{self.name} must be a {self.type.cls.__name__}, not a {type(value).__name__}")
-            words = [value._address]
-        else:
-            wanted = (np.dtype(self.type.dtype.name), self.type.ndim, True)
-            if not isinstance(value, np.ndarray) or (value.dtype, value.ndim, value.flags.c_contiguous) != wanted:
-                raise TypeError(f"{self.name} must be a C-contiguous {wanted[1]}-dimensional array of {wanted[0]}")
-            words = [value.ctypes.data, *value.shape]
-        struct.__dict__[self.name] = value
-        struct._memory[self.slot : self.slot + len(words)] = words
+    def refuse_if_locked(self, struct: "Struct") -> None:
+        if self.ours and struct._guard.locked:
+            raise AttributeError(f"{self.name} cannot be changed once the agent is built: build another agent")
 
 
 @dataclass
-class _Scalar(_Field):
-    """A number, which lives in the shared memory alone."""
-
+class Number(Field):
     code: str
     fixed: bool
 
-    def _cell(self, struct: "Struct") -> Any:
-        return struct._memory.data[self.slot : self.slot + 1].cast("B").cast(self.code)  # type: ignore[call-overload]
-
     def __get__(self, struct: "Struct | None", owner: type | None = None) -> Any:
-        return self if struct is None else self._cell(struct)[0]
+        return self if struct is None else struct._cells[self.code][self.slot]
 
     def __set__(self, struct: "Struct", value: Any) -> None:
-        self._cell(struct)[0] = value
+        if self.fixed or not numba.config.DISABLE_JIT:  # else this is how compiled methods set it too
+            self.refuse_if_locked(struct)
+        if self.fixed and not 0 <= value < 2**32:
+            raise ValueError(f"{self.name} must be in 0..2^32 - 1, not {value}")
+        struct._cells[self.code][self.slot] = int(value) if self.code == "q" else value
 
 
-class Struct:
+@dataclass
+class Array(Field):
+    dtype: Any
+    ndim: int
+
+    @property
+    def words(self) -> int:
+        return 1 + self.ndim
+
+    def __set__(self, struct: "Struct", value: Any) -> None:
+        if not isinstance(value, np.ndarray) or (value.dtype, value.ndim) != (self.dtype, self.ndim):
+            found = f"{value.ndim} of {value.dtype}" if isinstance(value, np.ndarray) else f"a {type(value).__name__}"
+            raise TypeError(f"{self.name} must be an array with {self.ndim} dimensions of {self.dtype}, not {found}")
+        held = vars(struct).get(self.name)
+        if held is not None and self.ours and struct._guard.locked:
+            if self.dtype.kind != "f":
+                self.refuse_if_locked(struct)
+            if value.shape != held.shape:
+                raise ValueError(f"{self.name} must keep its shape {held.shape}, and cannot become {value.shape}")
+            held[...] = value
+        else:
+            value = value if value.flags.c_contiguous and value.flags.writeable else aligned_copy(value)
+            self.share(struct, value)
+
+    def share(self, struct: "Struct", array: NDArray[Any]) -> None:
+        vars(struct)[self.name] = array.view()  # which cannot be resized in place
+        struct._memory[self.slot : self.slot + self.words] = [array.ctypes.data, *array.shape]
+
+
+@dataclass
+class Part(Field):
+    """A nested struct of any subclass of `kind`, or a formula. Which one it is decides what is compiled."""
+
+    kind: Any
+
+    def __set__(self, struct: "Struct", value: Any) -> None:
+        if struct._guard.locked or (struct._nested and self.name in vars(struct)):
+            raise AttributeError(f"{self.name} cannot be changed once the agent is built: build another agent")
+        if not (callable(value) if self.kind is Formula else isinstance(value, self.kind)):
+            wanted = "function" if self.kind is Formula else self.kind.__name__
+            raise TypeError(f"{self.name} must be a {wanted}, not a {type(value).__name__}")
+        if self.kind is not Formula:
+            struct._memory[self.slot], value._nested = value._address, True
+        vars(struct)[self.name] = value
+        vars(struct).pop("_layout", None)
+
+
+class Layout(NamedTuple):
+    """All that decides a struct's machine code: its class, and the layout or function of each part."""
+
+    cls: type["Struct"]
+    parts: tuple[tuple[str, Any], ...]
+
+    def code(self) -> Iterator[Any]:
+        """The classes and formulas in it, nested ones included."""
+        yield self.cls
+        for _, part in self.parts:
+            yield from part.code() if isinstance(part, Layout) else [part]
+
+
+class StructClass(abc.ABCMeta):
+    """Lets Numba tell these classes from others, and a struct know when the outermost `__init__` has returned."""
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        struct = super().__call__(*args, **kwargs)
+        struct._built()
+        return struct
+
+
+class Struct(metaclass=StructClass):
     """Base of the classes that have `@compiled` methods.
 
-    Attributes annotated in the class body as `int`, `float`, `bool`, an array type such as `Floats3`, or another
-    struct are fields, visible to compiled code. Numbers start at zero. All other attributes are Python's alone.
+    Attributes annotated in the class body as `int`, `float`, `bool`, an array type such as `Floats3`, `Formula` or
+    another struct are fields, visible to compiled code. Numbers start at zero. All other attributes are Python's alone.
     """
 
-    _fields: ClassVar[dict[str, _Field]] = {}
-    _numba_type_: ClassVar[StructType]
+    saved: ClassVar[list[str]] = []
+    """The fields that this class adds to `arrays`. By default, all that it declares."""
+    check_bounds: ClassVar[bool] = True
+    """Whether a class from outside the library has its indices checked."""
+
+    _fields: ClassVar[dict[str, Field]] = {}
     _memory: NDArray[np.uint64]
+    _cells: dict[str, Any]
     _address: Any
+    _guard: Guard
+    _nested = False
 
     def __init_subclass__(cls) -> None:
         sources.record(cls.__module__)
-        annotations: dict[str, Any] = {}
+        declared: dict[str, tuple[Any, bool]] = {}
         for base in reversed(cls.__mro__):
-            annotations |= inspect.get_annotations(base, eval_str=True)
+            for name, annotation in inspect.get_annotations(base, eval_str=True).items():
+                declared.setdefault(name, (annotation, sources.is_ours(base.__module__)))
+                taken, ours = declared[name]
+                if not ours or sources.is_ours(base.__module__):
+                    declared[name] = annotation, ours
+                elif (int if taken is Size else taken) != annotation and _field(name, 0, ours, taken):
+                    raise TypeError(f"{cls.__name__} inherits another field called {name}: choose another name")
         cls._fields = {}
-        for name, annotation in annotations.items():
-            if field := _field(name, annotation, sum(field.words for field in cls._fields.values())):
-                cls._fields[name] = field
-                setattr(cls, name, field)
-        name = f"{cls.__module__}.{cls.__qualname__}"
-        while name in _CLASSES:  # a class defined again, as in a notebook, must not get the old one's code
-            name += "_"
-        _CLASSES[name] = cls
-        cls._numba_type_ = StructType(name)
+        for name, (annotation, ours) in declared.items():
+            if found := _field(name, sum(field.words for field in cls._fields.values()), ours, annotation):
+                if name in vars(cls) and not isinstance(vars(cls)[name], Field):
+                    raise TypeError(
+                        f"{cls.__name__}.{name} is a field, so it gets its value in setup, not in the class"
+                    )
+                cls._fields[name] = found
+                setattr(cls, name, found)
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        if _CLASSES.get(cls._numba_type_.name) is not cls:  # unpickling has replaced the name that it was given
-            cls.__init_subclass__()
         struct = super().__new__(cls)
-        struct._memory = aligned_zeros((sum(field.words for field in cls._fields.values()),), np.uint64)
-        struct._address = struct._memory.ctypes.data
+        memory = aligned_zeros((sum(field.words for field in cls._fields.values()),), np.uint64)
+        struct._memory, struct._address, struct._guard = memory, memory.ctypes.data, Guard()
+        views: Any = memory.data.cast("B")
+        struct._cells = {code: views.cast(code) for code in "qdQ"} | {"?": views.cast("?")[::8]}
         return struct
 
+    def _built(self) -> None:
+        """Called once `__init__` has returned."""
+
+    @functools.cached_property
+    def _layout(self) -> Layout:
+        parts = [(name, vars(self).get(name)) for name, field in self._fields.items() if isinstance(field, Part)]
+        return Layout(type(self), tuple((name, getattr(x, "_layout", x)) for name, x in parts if x is not None))
+
+    def _structs(self) -> Iterator["Struct"]:
+        """This one, and all that are nested in it."""
+        yield self
+        for name in self._fields:
+            if isinstance(part := vars(self).get(name), Struct):
+                yield from part._structs()
+
+    def _tables(self) -> Iterator[tuple[Array, NDArray[Any]]]:
+        """The array fields and their values, nested ones included."""
+        for struct in self._structs():
+            for name, found in struct._fields.items():
+                if not isinstance(found, Number) and name not in vars(struct):
+                    raise TypeError(f"{type(struct).__name__} declares the field {name!r} but never sets it")
+                if isinstance(found, Array):
+                    yield found, vars(struct)[name]
+
+    def _lock(self, locked: bool = True) -> None:
+        """Close the library's fields to Python, but for the entries of float arrays, or open them again."""
+        for struct in self._structs():
+            struct._guard = self._guard
+        self._guard.locked = locked
+        for found, array in self._tables():
+            if found.ours and array.dtype.kind != "f":
+                array.flags.writeable = not locked or bool(numba.config.DISABLE_JIT)
+
+    @contextlib.contextmanager
+    def _unlocked(self) -> Iterator[None]:
+        locked = self._guard.locked
+        self._lock(False)
+        try:
+            yield
+        finally:
+            self._lock(locked)
+
+    def _share(self, **arrays: NDArray[Any]) -> None:
+        """Set fields to contiguous arrays that compiled code will only read, so that read-only ones need no copy."""
+        for name, array in arrays.items():
+            cast(Array, self._fields[name]).share(self, array)
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """The `saved` fields by dotted name. Arrays are not copied, and numbers come as 0-d arrays."""
+        state: dict[str, NDArray[Any]] = {}
+        for name in _saved(type(self)):
+            if isinstance(value := getattr(self, name), Struct):
+                state |= {f"{name}.{inner}": array for inner, array in value.arrays().items()}
+            else:
+                state[name] = np.asarray(value, getattr(self._fields[name], "code", None))
+        return state
+
+    def restore(self, state: dict[str, NDArray[Any]], prefix: str = "") -> None:
+        """Set the `saved` fields to copies of what `arrays()` gave. A subclass may then mend its caches."""
+        for name in _saved(type(self)):
+            if isinstance(value := getattr(self, name), Struct):
+                value.restore(state, f"{prefix}{name}.")
+            elif isinstance(value, np.ndarray):
+                setattr(self, name, aligned_copy(state[prefix + name].astype(value.dtype, copy=False)))
+            else:
+                setattr(self, name, state[prefix + name].item())
+
     def __getstate__(self) -> dict[str, Any]:
-        numbers = {name: getattr(self, name) for name, field in self._fields.items() if isinstance(field, _Scalar)}
-        return {name: value for name, value in vars(self).items() if name not in ("_memory", "_address")} | numbers
+        numbers = {name: getattr(self, name) for name, found in self._fields.items() if isinstance(found, Number)}
+        rebuilt = ("_memory", "_cells", "_address", "_nested", "_layout")
+        return {name: value for name, value in vars(self).items() if name not in rebuilt} | numbers
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         for name, value in state.items():
-            # Workers may receive read-only arrays that several tasks share.
-            setattr(self, name, aligned_copy(value) if isinstance(value, np.ndarray) else value)
-
-    def arrays(self) -> dict[str, NDArray[Any]]:
-        """Every field by its dotted name, nested ones included. Arrays are not copied; numbers come as 0-d arrays."""
-        arrays: dict[str, NDArray[Any]] = {}
-        for name, field in self._fields.items():
-            value = getattr(self, name)
-            if value is field:
-                raise TypeError(f"{type(self).__name__} declares the field {name!r} but never sets it")
-            if isinstance(value, Struct):
-                arrays |= {f"{name}.{inner}": array for inner, array in value.arrays().items()}
-            else:
-                arrays[name] = np.asarray(value, field.code if isinstance(field, _Scalar) else None)
-        return arrays
-
-    def restore(self, arrays: dict[str, NDArray[Any]], prefix: str = "") -> None:
-        """Set every field to a copy of what `arrays()` gave."""
-        for name, field in self._fields.items():
-            if isinstance(field.type, StructType):
-                getattr(self, name).restore(arrays, f"{prefix}{name}.")
-            else:
-                array = arrays[prefix + name]
-                setattr(self, name, array.item() if isinstance(field, _Scalar) else aligned_copy(array))
+            if name != "_guard":
+                setattr(self, name, aligned_copy(value) if isinstance(value, np.ndarray) else value)
+        self._guard = state["_guard"]
+        if self._guard.locked:
+            self._lock()
 
 
-def numba_type(annotation: Any) -> Any:
-    """The Numba type that an annotation stands for, or None."""
-    if annotation is Size:
-        return numba.int64
-    if get_origin(annotation) is Annotated:
-        return next((extra for extra in get_args(annotation) if isinstance(extra, types.Array)), None)
-    if isinstance(annotation, type):
-        return _SCALARS[annotation][0] if annotation in _SCALARS else getattr(annotation, "_numba_type_", None)
+def _field(name: str, slot: int, ours: bool, annotation: Any) -> Field | None:
+    if annotation is Formula or isinstance(annotation, StructClass):
+        return Part(name, slot, ours, annotation)
+    if annotation is Size or (isinstance(annotation, type) and annotation in _CODES):
+        return Number(name, slot, ours, _CODES[annotation], annotation is Size)
+    if get_origin(annotation) is Annotated and get_origin(get_args(annotation)[0]) is np.ndarray:
+        _, dtype, ndim = get_args(annotation)
+        return Array(name, slot, ours, np.dtype(dtype), ndim)
     return None
 
 
-def _field(name: str, annotation: Any, slot: int) -> _Field | None:
-    kind = numba_type(annotation)
-    if isinstance(kind, StructType):
-        return _Field(name, kind, slot)
-    if isinstance(kind, types.Array):
-        return _Field(name, Table(kind.dtype, kind.ndim, "C"), slot)
-    return None if kind is None else _Scalar(name, kind, slot, _SCALARS[annotation][1], annotation is Size)
-
-
-@register_model(StructType)
-class _Pointer(models.PrimitiveModel):
-    def __init__(self, manager: Any, struct_type: StructType) -> None:
-        super().__init__(manager, struct_type, _WORD.as_pointer())
-
-
-@unbox(StructType)
-def _unbox(struct_type: StructType, instance: Any, c: Any) -> NativeValue:
-    address = c.pyapi.object_getattr_string(instance, "_address")
-    pointer = c.builder.bitcast(c.pyapi.long_as_voidptr(address), _WORD.as_pointer())
-    c.pyapi.decref(address)
-    return NativeValue(pointer)
-
-
-@infer_getattr
-class _FieldTypes(AttributeTemplate):
-    key = StructType
-
-    def generic_resolve(self, struct_type: StructType, name: str) -> Any:
-        field = struct_type.cls._fields.get(name)
-        return None if field is None else field.type
-
-
-def _slot(builder: Any, struct: Any, slot: int, held: Any) -> Any:
-    return builder.bitcast(builder.gep(struct, [_WORD(slot)]), held.as_pointer())
-
-
-@lower_getattr_generic(StructType)
-def _read(context: Any, builder: Any, struct_type: StructType, struct: Any, name: str) -> Any:
-    field = struct_type.cls._fields[name]
-
-    def fixed(offset: int, held: Any) -> Any:
-        """Read a word that compiled code never writes, and let LLVM move the read out of loops."""
-        word = builder.load(_slot(builder, struct, field.slot + offset, held))
-        word.set_metadata("invariant.load", builder.module.add_metadata([]))
-        return word
-
-    if isinstance(field, _Scalar):
-        pointer = _slot(builder, struct, field.slot, context.get_data_type(field.type))
-        return fixed(0, _WORD) if field.fixed else context.unpack_value(builder, field.type, pointer)
-    if isinstance(field.type, StructType):
-        return fixed(0, _WORD.as_pointer())
-    data = fixed(0, context.get_data_type(field.type.dtype).as_pointer())
-    return view(context, builder, field.type, data, [fixed(1 + axis, _WORD) for axis in range(field.type.ndim)])
-
-
-@lower_setattr_generic(StructType)
-def _write(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
-    field = signature.args[0].cls._fields[name]
-    if not isinstance(field, _Scalar) or field.fixed:
-        raise TypeError(f"only Python may set {name!r}: compiled code may set numbers and the entries of arrays")
-    value = context.cast(builder, args[1], signature.args[1], field.type)
-    pointer = _slot(builder, args[0], field.slot, context.get_data_type(field.type))
-    context.pack_value(builder, field.type, value, pointer)
+@functools.cache
+def _saved(cls: type[Struct]) -> list[str]:
+    names: list[str] = []
+    for base in reversed(cls.__mro__):
+        names += vars(base).get("saved", [name for name in inspect.get_annotations(base) if name in cls._fields])
+    return [name for name in dict.fromkeys(names) if getattr(cls._fields[name], "kind", None) is not Formula]

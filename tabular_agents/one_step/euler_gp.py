@@ -1,33 +1,41 @@
 """EULER with greedy policies."""
 
-from tabular_agents.model_based.euler import EULER
-from tabular_agents.native.compiler import compiled
+from typing import Any
+
+from tabular_agents.maths.formulas import Sizes, Variant, union_log
+from tabular_agents.maths.index import PRACTICAL, PUBLISHED
+from tabular_agents.model_based.euler import EulerIndex, euler
+from tabular_agents.native.compiler import compiled, formula
 from tabular_agents.one_step.lookahead import Lookahead
 
 
-class EULERGP(Lookahead, EULER):
+@formula
+def greedy_log(x: Sizes, n: float) -> float:
+    """L = ln(36SAT / delta)."""
+    return union_log(36, x)
+
+
+class EULERGP(Lookahead):
     """EULER's index, at the visited state alone (Efroni, Merlis, Ghavamzadeh and Mannor 2019).
 
-    W_h(s) rises to the lower index of the action played, and the logarithm has 36MT where EULER has 28MT.
+    W_h(s) rises to the lower index of the action played.
 
     Differs from the authors' code, which doubles some of EULER's lower-order constants.
 
-    The practical preset has a smaller bonus, with our factor g (`regrowth`, see `Planner`), and no guarantee.
+    The practical preset has a smaller bonus, with `regrowth` (see `ScaledIndex`), and no guarantee.
     """
 
     presets = {
-        "practical": {"delta": 0.05, "bonus_scale": 0.2, "lower_order_scale": 0.01, "regrowth": True},
-        "paper": EULER.presets["paper"],
+        "practical": PRACTICAL | {"bonus_scale": 0.2, "lower_order_scale": 0.01},
+        "paper": PUBLISHED | {"lower_order_scale": 1.0},
     }
 
-    def setup(self, delta: float, bonus_scale: float, lower_order_scale: float, regrowth: bool) -> None:
-        super().setup(delta, bonus_scale, lower_order_scale, regrowth)
-        self.events = 36
-        self.create_lookahead()
-
-    lower_upper = Lookahead.tighten
+    def setup(self, **options: Any) -> None:
+        self.create_model()
+        self.look_ahead_with(EulerIndex(self, self.model, {"paper": Variant(euler, greedy_log)}, **options))
 
     @compiled
     def tighten(self, h: int, s: int, a: int) -> None:
-        self.lower_upper(h, s, a)
-        self.w[h, s] = max(self.w[h, s], self.lower_value(h, self.row(h, s, a)))
+        rule: Any = self.index_rule
+        super().tighten(h, s, a)
+        rule.w[h, s] = max(rule.w[h, s], rule.lower_value(h, self.row(h, s, a), self.v))

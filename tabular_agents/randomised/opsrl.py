@@ -5,8 +5,8 @@ from typing import Any
 
 from tabular_agents.maths.reward_posterior import PosteriorPlanner
 from tabular_agents.maths.rows import grown
-from tabular_agents.native.compiler import as_int, compiled, subroutine
-from tabular_agents.native.instructions import LANES
+from tabular_agents.native.compiler import compiled, subroutine
+from tabular_agents.native.instructions import LANES, as_int
 from tabular_agents.native.struct import Floats1, Floats2
 from tabular_envs import checks
 
@@ -42,6 +42,7 @@ class OPSRL(PosteriorPlanner):
     """For each row, J copies of its entries, which hold the draws' probabilities."""
     drawn_reward: Floats2
     drawn_pseudo: Floats2
+    saved = []
 
     def setup(
         self,
@@ -54,9 +55,11 @@ class OPSRL(PosteriorPlanner):
         reward_model: str,
         reward_prior: Any,
     ) -> None:
-        self.create_model(delta, bonus_scale)
-        self.create_reward_posterior(reward_model, reward_prior)
-        episodes, log = self.planned_episodes or _LONGEST_RUN, math.log(self.q.size) - math.log(self.delta)
+        self.create_posterior(bonus_scale, reward_model, reward_prior)
+        log = math.log(self.q.size) - math.log(checks.number("delta", delta, 0, 1, strict=True))
+        episodes = self.planned_episodes or _LONGEST_RUN
+        if n_samples is not None and inflation is not None:
+            self.refuse_unused("delta", reason="it enters only the theorem's n_samples and inflation")
         if n_samples is None:
             n_samples = math.ceil(12.1 * (math.log(2 * episodes) + log))
         if inflation is None:
@@ -66,19 +69,17 @@ class OPSRL(PosteriorPlanner):
             prior_count = self.inflation * (15330 + math.log(episodes) / math.log(17 / 16))
         self.prior_count = checks.number("prior_count", prior_count, 0, 1e18, strict=True)
         self.prior_reward = checks.number("prior_reward", prior_reward, 0, 1e12, strict=True)
-        self.n_samples = checks.integer("n_samples", n_samples)
-        self.drawn_reward, self.drawn_pseudo = (self.table(self.n_rows, self.n_samples) for _ in range(2))
-        self.drawn = self.table(0)
+        n_samples = checks.integer("n_samples", n_samples)
+        self.drawn_reward, self.drawn_pseudo = (self.table(self.n_rows, n_samples) for _ in range(2))
+        self.n_samples, self.drawn = n_samples, self.table(0)
 
     def make_room(self) -> None:
         super().make_room()
         self.drawn = grown(self.drawn, self.n_samples * len(self.model.weights))
 
-    counts_crowded = PosteriorPlanner.crowded
-
     @compiled
     def crowded(self) -> bool:
-        return self.counts_crowded() or len(self.drawn) < self.n_samples * len(self.model.weights)
+        return super().crowded() or len(self.drawn) < self.n_samples * len(self.model.weights)
 
     @compiled
     def first_entry(self, row: int, j: int) -> int:
@@ -100,7 +101,8 @@ class OPSRL(PosteriorPlanner):
                 scale = 1.0 / (seen + pseudo)
                 for k in range(len(weights)):
                     weights[k] *= scale
-                self.drawn_pseudo[row, j], self.drawn_reward[row, j] = pseudo * scale, self.draw_reward(row)
+                self.drawn_pseudo[row, j] = pseudo * scale
+                self.drawn_reward[row, j] = self.posterior.draw(model, row, self.rng)
 
     @compiled
     def rank(self, h: int, row: int) -> float:

@@ -5,6 +5,7 @@ from typing import Any
 from tabular_agents.maths.dirichlet import DirichletDraws
 from tabular_agents.maths.reward_posterior import PosteriorPlanner
 from tabular_agents.native.compiler import compiled, subroutine
+from tabular_agents.native.instructions import natural
 from tabular_agents.native.struct import Floats1
 from tabular_envs import checks
 
@@ -14,9 +15,9 @@ class PSRL(PosteriorPlanner):
 
         q ~ Dirichlet(alpha + counts),    Q = drawn reward + q.V',    with no clipping
 
-    `transition_prior` is alpha, by default 1/S. Where rewards can be negative, termination is one more outcome of the
-    prior. `PosteriorPlanner` describes `reward_model` and `reward_prior`. `bonus_scale` multiplies the distance of a
-    draw from the estimate r + p.V': only 1 is posterior sampling. `delta` is accepted, and has no effect.
+    `transition_prior` is alpha, by default 1/S. Where an ending can beat a reward, termination is one more outcome of
+    the prior. `PosteriorPlanner` describes `reward_model` and `reward_prior`. `bonus_scale` multiplies the distance of
+    a draw from the estimate r + p.V': only 1 is posterior sampling.
 
     Differs from the 2013 paper: its normal-gamma prior gives no shape or rate, so those two ones are ours, and the
     practical preset takes a Beta posterior for bounded, non-negative rewards.
@@ -35,12 +36,14 @@ class PSRL(PosteriorPlanner):
 
     drawn: DirichletDraws
     drawn_reward: Floats1
+    saved = []
 
     def setup(
         self, delta: float, bonus_scale: float, transition_prior: float | None, reward_model: str, reward_prior: Any
     ) -> None:
-        self.create_model(delta, bonus_scale)
-        self.create_reward_posterior(reward_model, reward_prior)
+        checks.number("delta", delta, 0, 1, strict=True)
+        self.refuse_unused("delta", reason="posterior sampling has no confidence level")
+        self.create_posterior(bonus_scale, reward_model, reward_prior)
         alpha = 1 / self.model.n_outcomes if transition_prior is None else transition_prior
         alpha = checks.number("transition_prior", alpha, 0, 1e12, strict=True)
         self.drawn_reward = self.table(self.n_states * self.n_actions)
@@ -54,22 +57,20 @@ class PSRL(PosteriorPlanner):
     @subroutine
     def draw_step(self, h: int) -> None:
         for pair in range(len(self.drawn_reward)):
-            row = h * self.row_stride + pair
+            row = natural(h * self.row_stride + pair)
             self.drawn.draw(pair, self.model, row, self.rng)
-            self.drawn_reward[pair] = self.draw_reward(row)
+            self.drawn_reward[pair] = self.posterior.draw(self.model, row, self.rng)
 
     @compiled
     def rank(self, h: int, row: int) -> float:
-        pair = row - h * self.row_stride
+        pair = natural(row - h * self.row_stride)
         future = self.drawn.dot(pair, self.v[h + 1]) * self.drawn.scale[pair]
         return self.scaled(h, row, self.drawn_reward[pair] + future)
 
-    counts_crowded = PosteriorPlanner.crowded
-
     @compiled
     def crowded(self) -> bool:
-        return self.counts_crowded() or len(self.drawn.weights) < self.drawn.needed(self.model)
+        return super().crowded() or len(self.drawn.weights) < self.drawn.needed(self.model)
 
     def make_room(self) -> None:
         super().make_room()
-        self.drawn.reserve(self.drawn.needed(self.model) + self.model.used)
+        self.drawn.reserve(self.drawn.needed(self.model))

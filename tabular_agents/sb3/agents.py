@@ -15,6 +15,7 @@ import torch
 from stable_baselines3.common.logger import Logger
 
 from tabular_agents.core.agent import Agent
+from tabular_agents.core.learner import rescaled
 from tabular_agents.sb3.policies import policy_table, policy_version
 from tabular_agents.sb3.relay import Relay
 from tabular_envs import checks
@@ -67,9 +68,10 @@ class DeepAgent(Agent):
         super().observe(obs, action, reward, next_obs, terminated, truncated)
         s_next, over = self._state(next_obs), self._awaited is None
         low = 0.0 if self.problem.ends_early else self.reward_low  # a shift would change what an ending is worth
+        share = float(rescaled(float(reward), low, self.reward_width, self.round_rewards))
         if over:
             self.end_episode()
-        self._pass_on(s_next, ((s_next, h + 1), round((float(reward) - low) / self.reward_width, 10), over))
+        self._pass_on(s_next, ((s_next, h + 1), share, over))
 
     def end_episode(self) -> None:
         """Called before the model hears of an episode's last step."""

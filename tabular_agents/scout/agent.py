@@ -71,6 +71,11 @@ class Scout(Planner):
     variances: float
     squared_variances: float
 
+    saved = [
+        *("moves", "pays", "seen", "replan_at", "refit_at", "mean_reward", "reward_doubt", "believed_at", "due"),
+        *("risks", "variances", "squared_variances"),
+    ]
+
     def setup(self, without: Sequence[str]) -> None:
         names = [without] if isinstance(without, str) else without
         uses = set(INGREDIENTS) - {checks.choice("ingredient", name, INGREDIENTS) for name in names}
@@ -88,17 +93,15 @@ class Scout(Planner):
     @compiled
     def update(self, h: int, s: int, a: int, reward: float, s_next: int) -> None:
         row = self.row(h, s, a)
-        self.model.add(row, reward, s_next)
+        super().update(h, s, a, reward, s_next)
         self.seen[s] = self.seen[s_next] = True
         if self.model.visits[row] >= self.due[row]:
             self.replan_at = 0.0
 
-    backward_pass = Planner.plan
-
     @compiled
     def plan(self) -> None:
         if self.steps_done >= self.replan_at:
-            self.backward_pass()
+            super().plan()
             self.replan_at = self.steps_done * self.growth
             self.replans += 1
 

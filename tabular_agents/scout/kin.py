@@ -24,6 +24,7 @@ class Kinship(Struct):
     shares: Floats1
     posterior: Floats2
     totals: Floats1
+    saved = ["shares", "posterior"]
 
     def __init__(self, n_states: int, n_actions: int, n_rows: int) -> None:
         self.n_states, self.n_actions, self.n_rows = n_states, n_actions, n_rows

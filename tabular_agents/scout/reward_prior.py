@@ -34,6 +34,7 @@ class RewardPrior(Struct):
     action_effect: Floats1
     centre: Floats2
     centre_variance: Floats2
+    saved = ["kin", "dispersion", "noisiness", "action_effect", "centre", "centre_variance"]
 
     def __init__(self, n_states: int, n_actions: int, n_rows: int, noise: float, borrows: bool) -> None:
         self.borrows = borrows

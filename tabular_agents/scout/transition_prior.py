@@ -6,7 +6,8 @@ import numpy as np
 
 from tabular_agents.maths.counts import Counts
 from tabular_agents.maths.rows import Rows
-from tabular_agents.native.compiler import as_int, compiled, formula, subroutine
+from tabular_agents.native.compiler import compiled, formula, subroutine
+from tabular_agents.native.instructions import as_int
 from tabular_agents.native.struct import Floats1, Floats3, Ints1, Ints3, Struct
 from tabular_agents.scout.kin import KINDS, LEVELS, RELATIVE, UNRELATED, Kinship
 
@@ -82,6 +83,7 @@ class TransitionPrior(Struct):
     diffuse: Floats1
     strength: Floats1
     """The sum of a row's pseudo-counts."""
+    saved = ["kin", "named", "diffuse", "strength"]
 
     def __init__(self, n_states: int, n_actions: int, n_rows: int, borrows: bool) -> None:
         self.borrows = borrows
@@ -89,7 +91,7 @@ class TransitionPrior(Struct):
         self.template_states = np.zeros((n_rows, KINDS, KEPT), np.int64)
         self.template = np.zeros((n_rows, KINDS, KEPT + 1))
         self.template[:, :, KEPT] = 1
-        self.named = Rows(n_rows, width=-1)  # no row is ever dense
+        self.named = Rows(n_rows, width=KEPT + 1)  # no row is ever dense
         self.named.reserve(n_rows * KEPT)
         self.named.starts[:] = np.arange(n_rows) * KEPT
         self.diffuse, self.strength = np.zeros(n_rows), np.zeros(n_rows)

@@ -6,7 +6,8 @@ import pytest
 
 from tabular_agents import make_agent
 from tabular_agents.core.loop import Loop
-from tabular_envs import MDP, TabularEnv, mdp_of
+from tabular_agents.core.recorders import Switches
+from tabular_envs import MDP, TabularEnv, evaluate, mdp_of
 
 
 def grouped(cases):
@@ -31,17 +32,35 @@ def play(agent, env, obs, steps, each_step=None):
     return obs
 
 
+def played(agent, mdp, episodes, generator, recorders=()):
+    """The recorders' columns, from the compiled loop."""
+    batches = []
+    Loop(agent, mdp, generator, recorders).play(lambda batch, steps: batches.append(batch), episodes)
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+
+
+def switches_and_policies(agent, mdp, episodes):
+    generator, switches, policies = np.random.default_rng(0), Switches(mdp, agent), []
+    for _ in range(episodes):
+        policies.append(agent.policy())
+        played(agent, mdp, 1, generator, [switches])
+    return switches.count, policies
+
+
 def gap_regrets(name, env, episodes, seed=0, **options):
     """The regret of each episode, from the compiled loop."""
     env = as_env(env)
     agent = make_agent(name, env, seed=seed, episodes=episodes, **options)
-    loop = Loop(agent, mdp_of(env, agent.horizon), np.random.default_rng(seed))
-    return np.concatenate([batch.gap for batch in loop.play(episodes)])
+    return played(agent, mdp_of(env, agent.horizon), episodes, np.random.default_rng(seed))["gap"]
 
 
 def mean_regret(name, env, episodes, seeds=4, **options):
     env = as_env(env)
     return np.mean([gap_regrets(name, env, episodes, seed, **options).sum() for seed in range(seeds)])
+
+
+def uniform_regret(mdp):
+    return mdp.optimal.value - evaluate(mdp, np.full(mdp.optimal.q.shape, 1 / mdp.n_actions)).value
 
 
 def awkward_mdp(step_dependent=False, n_states=5, horizon=6):

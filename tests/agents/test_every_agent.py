@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 
 from tabular_agents import Agent, make_agent
-from tabular_agents.core.loop import Loop
+from tabular_agents.core.exact_regret import ExactRecorder
+from tabular_agents.core.learner import UnusedOptionError
 from tabular_agents.registry import AGENTS, DEEP, agent_class
 from tabular_envs import MDP, RegretWrapper, TabularEnv, evaluate
-from tests.agents.support import awkward_mdp, gap_regrets, grouped, play
+from tests.agents.support import awkward_mdp, gap_regrets, grouped, play, played, switches_and_policies
+from tests.agents.trajectories import variants
 
 pytestmark = pytest.mark.parametrize("name", grouped(name for name in AGENTS if AGENTS[name].family != DEEP))
 
@@ -64,11 +66,11 @@ def test_two_runs_equal_one_of_twice_the_length(name):
 
 @pytest.mark.parametrize("pause", [1200, 1203])
 def test_save_load_and_continue_equals_not_stopping(name, pause, tmp_path):
-    for make_env in ENVS:
-        agent, env, _ = started(name, make_env, episodes=500)
+    for make_env, options in [(make_env, {}) for make_env in ENVS] + [(ENVS[2], x) for x in variants(name)[1:]]:
+        agent, env, _ = started(name, make_env, episodes=500, **options)
         agent.learn(pause).save(tmp_path / "agent")
         loaded = Agent.load(tmp_path / "agent", env).learn(3000 - pause)
-        twin, other, _ = started(name, make_env, episodes=500)
+        twin, other, _ = started(name, make_env, episodes=500, **options)
         assert type(loaded) is type(agent)
         assert_same_run(env, other, loaded, twin.learn(3000))
 
@@ -76,7 +78,9 @@ def test_save_load_and_continue_equals_not_stopping(name, pause, tmp_path):
 def test_copies_go_on_independently(name):
     agent, env, _ = started(name, ENVS[2])
     agent.learn(301)
-    twins = [copy.deepcopy(agent), pickle.loads(pickle.dumps(agent))]
+    twins = [copy.deepcopy(agent), pickle.loads(pickle.dumps(agent)), copy.copy(agent)]
+    assert twins[-1].env is env
+    twins[-1].env = copy.deepcopy(env)
     agent.learn(500)
     for twin in twins:
         assert_same_run(env, twin.learn(500).env, agent, twin)
@@ -87,7 +91,7 @@ def test_asking_changes_nothing(name):
         policy = agent.policy()
         assert np.allclose(policy.sum(axis=-1), 1)
         assert policy.min() >= 0
-        agent.predict(env.observation_space.sample())
+        agent.predict(env.observation_space.sample(), episode_start=True)
         assert not np.isnan(getattr(agent, "q_values", 0.0)).any()
 
     for make_env in ENVS[:3]:
@@ -111,8 +115,8 @@ def test_mean_gap_regret_agrees_with_exact_regret(name):
         differences = []
         for seed in range(40):  # short runs, as ties and random draws matter most early on
             agent = make_agent(name, TabularEnv(mdp), seed=seed)
-            loop = Loop(agent, mdp, np.random.default_rng(seed), exact=True)
-            differences += [batch.gap - batch.exact for batch in loop.play(200)]
+            regrets = played(agent, mdp, 200, np.random.default_rng(seed), [ExactRecorder(mdp, agent)])
+            differences.append(regrets["gap"] - regrets["exact"])
         noise = np.concatenate(differences)  # a martingale's increments
         assert abs(noise.sum()) <= 4 * np.sqrt((noise**2).sum()) + 1e-9
 
@@ -120,12 +124,8 @@ def test_mean_gap_regret_agrees_with_exact_regret(name):
 def test_switches_are_the_changes_of_policy(name):
     mdp = awkward_mdp()
     agent = make_agent(name, TabularEnv(mdp), seed=0)
-    loop = Loop(agent, mdp, np.random.default_rng(0), switches=True)
-    policies = []
-    for _ in range(150):
-        policies.append(agent.policy())
-        list(loop.play(1))
-    assert loop.audit.switches == np.diff(policies, axis=0).any(axis=-1).sum()
+    switches, policies = switches_and_policies(agent, mdp, 150)
+    assert switches == np.diff(policies, axis=0).any(axis=-1).sum()
 
 
 def test_it_learns_whether_ending_is_worth_it(name):
@@ -145,7 +145,10 @@ def test_tiny_problems_and_extreme_settings_give_no_nan(name):
         for options in extremes:
             if set(options) <= {*known, "episodes"}:
                 for mdp in (single, awkward_mdp()):
-                    agent = make_agent(name, TabularEnv(mdp), seed=0, preset=preset, **options).learn(300)
+                    try:
+                        agent = make_agent(name, TabularEnv(mdp), seed=0, preset=preset, **options).learn(300)
+                    except UnusedOptionError:
+                        continue
                     assert np.allclose(agent.policy().sum(axis=-1), 1)
                     assert not np.isnan(getattr(agent, "q_values", 0.0)).any()
 
@@ -159,7 +162,3 @@ def test_bad_options_are_named(name):
                 make_agent(name, env, **{option: value})
     with pytest.raises(ValueError, match="did you mean 'episodes'"):
         make_agent(name, env, episode=10)
-
-
-def test_its_docstring_stands_alone(name):
-    assert len(agent_class(name).__doc__) > 60

@@ -13,6 +13,7 @@ from tabular_agents import PSRL, UCBVICH, Agent, compiled, make_agent
 from tabular_agents.core import learning
 from tabular_envs import MDP, RegretWrapper, TabularEnv, evaluate
 from tests.agents.support import awkward_mdp, play
+from tests.envs.support import make
 
 pytestmark = pytest.mark.xdist_group("ucbvi-ch")
 
@@ -169,6 +170,44 @@ def test_predict_follows_the_steps(observe_step):
     assert (actions.tolist(), steps.tolist()) == ([0, 0], [1, 1])
 
 
+@pytest.mark.parametrize("env_id", ["DeepSea-v0", "FrozenLake-v1"])
+def test_predict_takes_the_step_from_the_agents_own_environment(env_id):
+    env = gym.make(env_id, max_episode_steps=10)
+    agent = UCBVICH(env, seed=0).learn(30_000)
+    best = agent.policy().argmax(axis=2)
+    for _ in range(5):
+        obs, _ = env.reset()
+        for h in range(10):
+            action, _ = agent.predict(obs, deterministic=True)
+            assert action == best[h, obs]
+            obs, _, terminated, _, _ = env.step(int(action))
+            if terminated:
+                break
+
+
+@pytest.mark.parametrize("more", [(), (None,), (None, False)])
+def test_predict_never_guesses_the_step_of_another_environment(more):
+    agent = UCBVICH(river(), seed=0).learn(2000)
+    with pytest.raises(ValueError, match="cannot tell the step"):
+        [agent.predict(0, *more) for _ in range(2)]
+
+
+def test_a_monitor_sees_the_episodes_that_the_agents_horizon_ends():
+    monitors = [
+        gym.wrappers.RecordEpisodeStatistics(make("CliffWalking-v1", **limit))
+        for limit in ({}, {"max_episode_steps": 50})
+    ]
+    agents = [UCBVICH(monitor, horizon=50, seed=0).learn(3000) for monitor in monitors]
+    assert monitors[0].episode_count == agents[0].episodes_done
+    assert monitors[0].return_queue == monitors[1].return_queue
+    assert "Cut" not in str(monitors[0])
+
+
+def test_learn_refuses_a_regret_wrapper_of_another_horizon():
+    with pytest.raises(ValueError, match=r"RegretWrapper\(env, horizon=5\)"):
+        UCBVICH(river(), horizon=5).learn(5)
+
+
 def test_ctrl_c_stops_learn_and_loses_nothing():
     env = river()
     agent = UCBVICH(env, seed=0).learn(40)
@@ -192,7 +231,10 @@ def test_bad_files_are_named(tmp_path):
         path.write_bytes(damaged)
         with pytest.raises(ValueError, match="damaged"):
             Agent.load(path, river())
-    np.savez(path, **arrays | {"root": arrays["root"][:3]})
+    np.savez(path, **arrays | {"q": arrays["q"][:3]})
+    with pytest.raises(ValueError, match="damaged"):
+        Agent.load(path, river())
+    np.savez(path, **arrays | {"model.columns": arrays["model.columns"] + 10**9})
     with pytest.raises(ValueError, match="damaged"):
         Agent.load(path, river())
     np.savez(path, **arrays | {"header.json": json.dumps({"format_version": 99})})

@@ -31,17 +31,19 @@ def test_regret_is_the_same_under_any_scale_and_shift(name):
 
 
 @pytest.mark.xdist_group("psrl")
-def test_a_declared_range_that_leaves_out_zero_is_taken_as_it_is():
+@pytest.mark.parametrize("shift", [100, -1, -0.5])
+def test_a_wrapper_may_shift_the_rewards(shift):
     plain, inner = (RegretWrapper(gym.make("RiverSwim-v0")) for _ in range(2))
     PSRL(plain, seed=0).learn(4000)
-    PSRL(gym.wrappers.TransformReward(inner, lambda reward: reward + 100), seed=0, reward_range=(100, 101)).learn(4000)
+    shifted = gym.wrappers.TransformReward(inner, lambda reward: reward + shift)
+    PSRL(shifted, seed=0, reward_range=(shift, shift + 1)).learn(4000)
     np.testing.assert_array_equal(inner.regrets(), plain.regrets())
 
 
 @pytest.mark.xdist_group("psrl")
 def test_an_ending_that_the_agent_was_not_told_of_is_refused():
     mdp = MDP(np.ones((1, 2, 1)), [[-2, -1]], 3, terminal=[True])
-    hidden = gym.wrappers.TransformReward(TabularEnv(mdp), float)
+    hidden = gym.wrappers.TransformAction(TabularEnv(mdp), int, None)
     with pytest.raises(ValueError, match="pass ends_early=True"):
         PSRL(hidden, reward_range=(-2, -1)).learn(30)
     with pytest.raises(ValueError, match="ends_early"):

@@ -60,8 +60,14 @@ def behaviour(name, episodes):
     }
 
 
+def sample(name):
+    """Short enough for the interpreter: the default on every model, and the other variants on one."""
+    default = [regret(name, env, 6 if env == "sparse" else 25) for env in ENVS]
+    return default + [regret(name, "endings", 15, **options) for options in variants(name)[1:]]
+
+
 def key(name):
-    return f"{name} {getattr(AGENTS[name], 'behaviour', 1)}"
+    return f"{name} {AGENTS[name].behaviour}"
 
 
 def recorded():

@@ -56,9 +56,9 @@ def test_a_run_is_the_users_own_loop_in_either_loop(env_id, horizon, kind):
 def test_only_foreign_wrappers_leave_the_compiled_loop(monkeypatch):
     expected = own_loop(gym.make("FrozenLake-v1"), "psrl", 0, 20).tolist()
     with monkeypatch.context() as patch:
-        patch.setattr(one_run, "_Stepped", None)
+        patch.setattr(one_run, "_play_stepped", None)
         assert compare("FrozenLake-v1", ["psrl"], episodes=20, seeds=1).curves("psrl")[0].tolist() == expected
-    monkeypatch.setattr(one_run, "_Compiled", None)
+    monkeypatch.setattr(one_run, "_play_compiled", None)
     watched = gym.wrappers.RecordEpisodeStatistics(gym.make("FrozenLake-v1"))
     assert compare(watched, ["psrl"], episodes=20, seeds=1).curves("psrl")[0].tolist() == expected
     assert watched.episode_count == 0

@@ -1,5 +1,6 @@
 """Each index against its literal transcription, on random data."""
 
+import sys
 from functools import partial
 
 import gymnasium as gym
@@ -7,6 +8,8 @@ import numpy as np
 import pytest
 
 from tabular_agents import make_agent
+from tabular_agents.maths.formulas import Variant
+from tabular_agents.maths.planner import Planner
 from tabular_agents.registry import agent_class
 from tests.agents.support import grouped
 from tests.model_based import literal
@@ -55,7 +58,8 @@ FORMS = [
 
 def options_for(name, bonus, scale):
     options = {"bonus": bonus, "bonus_scale": scale, "delta": 0.1, "lower_order_scale": 0.7, "regrowth": True}
-    return {key: value for key, value in options.items() if key in agent_class(name).presets["paper"]}
+    unused = getattr(sys.modules[agent_class(name).__module__], "BONUSES", {bonus: Variant(None)})[bonus].unused
+    return {key: value for key, value in options.items() if key in set(agent_class(name).presets["paper"]) - {*unused}}
 
 
 def snapshot(samples, only_the_last_batch):
@@ -72,7 +76,8 @@ def test_a_plan_matches_the_transcription(name, formula, bonus, scale):
     ]:
         agent, history = fed(name, n_states, 500, **options_for(name, bonus, scale), **more)
         if name == "mvp":
-            agent.up_to_date = False  # its last plan may be older than g
+            with agent._unlocked():
+                agent.index_rule.up_to_date = False  # its last plan may be older than g
         before = agent.estimated_model.transitions.toarray()
         Q, V, W = history.plan(formula, **selection)
         assert (np.arange(3, 0, -1)[:, None] > V).mean() > 0.5, "values at the clip would hide a wrong constant"
@@ -118,7 +123,9 @@ def test_a_one_step_planner_matches_the_online_rule(name, formula, options):
 @pytest.mark.xdist_group("rlsvi")
 @pytest.mark.parametrize("bonus", ["paper", "simplified", "tutorial-1", "tutorial-2", "tutorial-3"])
 def test_rlsvi_adds_noise_of_the_stated_size(bonus):
-    agent, history = fed("rlsvi", 4, 30, bonus=bonus, bonus_scale=0.5, lower_order_scale=0.7)
+    more = {"lower_order_scale": 0.7} if bonus == "simplified" else {}
+    agent, history = fed("rlsvi", 4, 30, bonus=bonus, bonus_scale=0.5, **more)
+    agent.policy()
     rows = {cell: history.row(*cell) for cell in np.ndindex(3, 4, 2)}
     sigma = np.reshape([literal.rlsvi_sigma(x, bonus, episode=31) for x in rows.values()], (3, 4, 2))
     p, r = np.reshape([x.p for x in rows.values()], (3, 4, 2, 4)), np.reshape([x.r for x in rows.values()], (3, 4, 2))
@@ -129,9 +136,11 @@ def test_rlsvi_adds_noise_of_the_stated_size(bonus):
         scores.append((agent.q - r - np.einsum("hsan,hn->hsa", p, v_next)) / sigma)
     np.testing.assert_allclose(np.mean(scores, axis=0), 0, atol=0.07)
     np.testing.assert_allclose(np.cov(np.reshape(scores, (4000, -1)).T), np.eye(24), atol=0.09)
+    agent.index_rule.normals[...] = 1
     for cell, x in rows.items():
-        agent.begin_step(cell[0])
-        assert agent.sigma(agent.row(*cell)) == pytest.approx(literal.rlsvi_sigma(x, bonus, episode=31))
+        assert agent.index_rule.bonus(cell[0], agent.row(*cell)) == pytest.approx(
+            literal.rlsvi_sigma(x, bonus, episode=31)
+        )
 
 
 @pytest.mark.parametrize("name", grouped(["ucbvi-ch", "rlsvi"]))
@@ -141,8 +150,9 @@ def test_eliminating_actions_changes_no_value_and_no_choice(name):
     for _ in range(60):
         stream = agent.learn(400).rng.arrays()
         policy, values, bounds = agent.policy(), agent.values, agent.q.copy()
-        agent.rng.restore(stream)
-        agent.plan_in_full()
+        with agent._unlocked():
+            agent.rng.restore(stream)
+        Planner.plan(agent)
         np.testing.assert_array_equal(agent.values, values)
         np.testing.assert_array_equal(agent.policy(), policy)
         assert (bounds >= agent.q).all()

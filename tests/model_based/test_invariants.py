@@ -15,16 +15,14 @@ GREEDY = ["ucrl2-gp", "ucbvi-gp", "euler-gp"]
 def with_exact_counts(name, mdp, n, **options):
     """An agent that has seen n times the true kernel. The model must be small enough for dense rows."""
     agent = make_agent(name, TabularEnv(mdp), episodes=10_000, **options)
-    for counts in (agent.model, getattr(agent, "snapshot", agent.model)):
-        for row, p in enumerate(mdp.transitions.reshape(-1, mdp.n_states)):
-            counts.enlarge(1, counts.longest)
-            for s in np.flatnonzero(p):
-                entry = counts.entry(row, s)
-                counts.weights[entry] = n * p[s]
-        counts.visits[:], counts.inverse[:], counts.reward[:] = n, 1 / n, mdp.rewards.ravel()
-    agent.make_room()
-    for row in range(agent.n_rows):
-        agent.revise(row)
+    with agent._unlocked():
+        for counts in (agent.model, getattr(agent.index_rule, "snapshot", agent.model)):
+            for row, p in enumerate(mdp.transitions.reshape(-1, mdp.n_states)):
+                counts.enlarge(1, counts.longest)
+                for s in np.flatnonzero(p):
+                    entry = counts.entry(row, s)
+                    counts.weights[entry] = n * p[s]
+            counts.visits[:], counts.inverse[:], counts.reward[:] = n, 1 / n, mdp.rewards.ravel()
     return agent
 
 
@@ -60,7 +58,7 @@ def test_a_one_step_planner_touches_only_the_states_that_it_visits(name):
         before = agent.q.copy(), agent.v.copy()
         agent.learn(5)
         visited = np.zeros(agent.v.shape, bool)
-        visited[np.arange(5), agent.states[:5]] = True
+        visited[np.arange(5), agent.trajectory.states[:5]] = True
         assert (agent.v == before[1])[~visited].all()
         assert (agent.q == before[0])[~visited[:5, :50]].all()
 

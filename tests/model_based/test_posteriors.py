@@ -54,7 +54,9 @@ def test_reward_posteriors_match_their_closed_forms():
         ("normal-gamma", (0.3, 2, 1.5, 0.5), stats.t(7, 3.6 / 6, (rate / 3.5 / 6) ** 0.5)),
     ]:
         agent = shown("psrl", 2, [0] * 4, list(x), reward_model=model, reward_prior=prior)
-        assert stats.kstest([agent.draw_reward(0) for _ in range(8000)], law.cdf).pvalue > 0.001
+        assert (
+            stats.kstest([agent.posterior.draw(agent.model, 0, agent.rng) for _ in range(8000)], law.cdf).pvalue > 0.001
+        )
 
 
 @psrl

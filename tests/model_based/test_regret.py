@@ -4,9 +4,10 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from tabular_envs import MDP, evaluate, mdp_of
+from tabular_envs import MDP, mdp_of
 from tabular_envs.suite import TASKS
-from tests.agents.support import gap_regrets, grouped, mean_regret
+from tests.agents.support import gap_regrets, grouped, mean_regret, uniform_regret
+from tests.envs.support import make
 
 PAPER, TUTORIAL, APART = {"preset": "paper"}, {"preset": "tutorial"}, {"step_dependent": True}
 
@@ -28,8 +29,6 @@ RIVER = [
     ("ucrl2b", TUTORIAL | APART, 4480),
     ("kl-ucrl", PAPER, 918),
     ("kl-ucrl", PAPER | {"bonus": "simplified"}, 323),
-    ("ucbvi-ch", PAPER, 33_500),
-    ("ucbvi-ch", TUTORIAL, 28_000),
     ("ucbvi-ch", plain("tutorial-root"), 4000),
     ("ucbvi-ch", plain("hoeffding"), 176),
     ("ucbvi-ch", plain("simplified"), 96),
@@ -41,7 +40,6 @@ RIVER = [
     ("ucbvi-bf", plain("bernstein", **APART), 1030),
     ("ubev", PAPER, 4430),
     ("ubev", PAPER | {"bonus": "span"}, 1450),
-    ("ubev", PAPER | APART, 30_000),
     ("ubev", PAPER | APART | {"bonus": "span"}, 17_600),
     ("euler", PAPER, 9700),
     ("euler", PAPER | {"bonus_scale": 0.1}, 683),
@@ -50,32 +48,25 @@ RIVER = [
     ("ucrl2-gp", TUTORIAL, 2020),
     ("ucrl2-gp", TUTORIAL | {"bernstein": True}, 224),
     ("ucrl2-gp", PAPER | {"bonus_scale": 0.1}, 281),
-    ("ucbvi-gp", PAPER, 33_600),
     ("ucbvi-gp", TUTORIAL, 1360),
     ("ucbvi-gp", plain("simplified"), 181),
     ("ucbvi-gp", plain("simplified", **APART), 1690),
     ("euler-gp", PAPER, 9960),
     ("euler-gp", PAPER | {"bonus_scale": 0.1}, 761),
-    ("mvp", PAPER, 33_500),
-    ("mvp", PAPER | {"bonus": "2021"}, 23_500),
     ("mvp", plain("bernstein"), 86),
     ("mvp", PAPER | {"bonus_scale": 0.001}, 924),
     ("mvp", plain("bernstein", **APART), 1380),
-    ("orlc", PAPER, 33_500),
     ("orlc", plain("bernstein"), 61),
     ("orlc", PAPER | {"bonus_scale": 0.001}, 4920),
     ("psrl", PAPER, 59),
     ("psrl", {}, 50),
     ("psrl", {"reward_model": "normal"}, 172),
     ("psrl", APART, 1020),
-    ("rlsvi", PAPER, 31_100),
-    ("rlsvi", TUTORIAL, 29_200),
     ("rlsvi", plain("tutorial-2"), 3950),
     ("rlsvi", plain("tutorial-3"), 130),
     ("rlsvi", plain("simplified"), 255),
     ("rlsvi", plain("simplified", **APART), 4260),
     ("rlsvi", plain("tutorial-3", **APART), 13_400),
-    ("opsrl", PAPER, 33_200),
     ("opsrl", {"n_samples": 8, "prior_count": 1.0}, 204),
     ("opsrl", {"n_samples": 8, "prior_count": 1.0} | APART, 4570),
 ]
@@ -84,10 +75,8 @@ DIRICHLET = [
     ("ucrl2", TUTORIAL, 2560),
     ("ucrl2b", PAPER, 7060),
     ("ucrl2b", TUTORIAL, 1480),
-    ("ucbvi-bf", PAPER, 58_600),
     ("ucbvi-bf", TUTORIAL, 23_400),
     ("ucbvi-bf", plain("bernstein"), 970),
-    ("euler", PAPER, 55_100),
     ("psrl", {}, 310),
     ("psrl", PAPER, 520),
     ("rlsvi", plain("simplified"), 3470),
@@ -97,6 +86,7 @@ SANITY = [(*case, "RiverSwim-v0") for case in RIVER] + [(*case, "DirichletMDP-v0
 
 @pytest.mark.parametrize(("name", "options", "expected", "env"), grouped(SANITY))
 def test_regret_matches_the_prototype(name, options, expected, env):
+    assert 10_000 * uniform_regret(mdp_of(gym.make(env))) > 1.5 * expected, "the uniform policy would pass"
     assert 1 / 1.5 < mean_regret(name, env, 10_000, 1 if expected > 900 else 4, **options) / expected < 1.5
 
 
@@ -123,8 +113,7 @@ LEARNERS = sorted({name for name, *_ in RIVER})
 def test_defaults_lose_under_a_third_of_what_chance_does_on_unseen_models(name):
     for task in ("maze-12", "garnet-12", "service-queue"):
         mdp = TASKS[task].build()
-        uniform = np.full((mdp.horizon, mdp.n_states, mdp.n_actions), 1 / mdp.n_actions)
-        assert gap_regrets(name, mdp, 10_000).mean() < (mdp.optimal.value - evaluate(mdp, uniform).value) / 3
+        assert gap_regrets(name, mdp, 10_000).mean() < uniform_regret(mdp) / 3
 
 
 @pytest.mark.parametrize("name", grouped(["psrl", "ucbvi-bf"]))
@@ -137,7 +126,7 @@ def test_defaults_lose_under_a_third_of_what_chance_does_on_unseen_models(name):
     ],
 )
 def test_defaults_learn_negative_and_noisy_rewards(name, env, options, limit):
-    assert gap_regrets(name, mdp_of(gym.make(env, **options)), 50_000)[-2000:].mean() < limit
+    assert gap_regrets(name, mdp_of(make(env, **options)), 50_000)[-2000:].mean() < limit
 
 
 @pytest.mark.parametrize("name", grouped(["ucbvi-ch", "ucbvi-bf", "ubev"]))

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from tabular_agents import make_agent
-from tabular_agents.core.loop import Loop
+from tabular_agents.core.recorders import Switches
 from tabular_envs import MDP, TabularEnv, checks, mdp_of
-from tests.agents.support import awkward_mdp
+from tests.agents.support import awkward_mdp, played, switches_and_policies
 
 SMALL = mdp_of(gym.make("DirichletMDP-v0", n_states=3, n_actions=2, horizon=3))
 RIVER = mdp_of(gym.make("RiverSwim-v0"))
@@ -16,10 +16,10 @@ RIVER = mdp_of(gym.make("RiverSwim-v0"))
 def history(name, mdp, fields, looks, stride=1, seed=0, **options):
     """The agent, and each field as `[look, ...]`, with `stride` episodes between looks."""
     agent = make_agent(name, TabularEnv(mdp), seed=seed, episodes=looks * stride, **options)
-    loop, rows = Loop(agent, mdp, np.random.default_rng(seed)), []
+    generator, rows = np.random.default_rng(seed), []
     for _ in range(looks):
         rows.append([np.array(getattr(agent, field)) for field in fields])
-        list(loop.play(stride))
+        played(agent, mdp, stride, generator)
     return agent, *map(np.array, zip(*rows, strict=True))
 
 
@@ -83,9 +83,8 @@ def test_ucb2_switches_only_at_a_trigger_and_then_to_a_greedy_action():
 def test_the_low_switching_agents_switch_far_less():
     def switches(name):
         agent = make_agent(name, TabularEnv(SMALL), seed=0, episodes=100_000, preset="paper")
-        loop = Loop(agent, SMALL, np.random.default_rng(0), switches=True)
-        list(loop.play(100_000))
-        return loop.audit.switches
+        played(agent, SMALL, 100_000, np.random.default_rng(0), [recorder := Switches(SMALL, agent)])
+        return recorder.count
 
     assert max(switches("ucb2-q"), switches("ucb-q-advantage")) < switches("ucb-q-hoeffding") / 5
 
@@ -125,11 +124,8 @@ def test_epsilon_schedules():
 def test_exact_regret_and_switches_follow_a_changing_epsilon(schedule):
     mdp = awkward_mdp()
     agent = make_agent("eps-greedy", TabularEnv(mdp), seed=0, schedule=schedule, episodes=200)
-    loop, policies = Loop(agent, mdp, np.random.default_rng(0), switches=True), []
-    for _ in range(40):
-        policies.append(agent.policy())
-        list(loop.play(1))
-    assert loop.audit.switches == changes(policies).any(axis=-1).sum()
+    switches, policies = switches_and_policies(agent, mdp, 40)
+    assert switches == changes(policies).any(axis=-1).sum()
 
 
 @pytest.mark.parametrize(

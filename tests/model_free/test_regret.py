@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 
 from tabular_agents import make_agent
-from tabular_agents.core.loop import Loop
-from tabular_envs import MDP, TabularEnv, evaluate, mdp_of
+from tabular_envs import MDP, TabularEnv, mdp_of
 from tabular_envs.suite import TASKS
-from tests.agents.support import gap_regrets, mean_regret
+from tests.agents.support import gap_regrets, mean_regret, played, uniform_regret
 
 EARLY = "q-early-settled-advantage"
 LEARNERS = [
@@ -23,34 +22,26 @@ LEARNERS = [
 ]
 
 
-def uniform_regret(mdp):
-    return mdp.optimal.value - evaluate(mdp, np.full(mdp.optimal.q.shape, 1 / mdp.n_actions)).value
-
-
 @pytest.mark.parametrize(
     ("name", "options", "river", "dirichlet"),
     [
         ("eps-greedy", {}, 330_000, 88_500),
         ("eps-greedy", {"schedule": "linear"}, 83_200, 77_300),
         ("eps-greedy", {"schedule": "linear", "step_size": 0.1}, 325_000, 96_100),
-        ("ucb-q-hoeffding", {}, 336_000, 785_000),
         ("ucb-q-hoeffding", {"bonus_scale": 0.003}, 1980, 12_500),
-        ("ucb-q-bernstein", {}, 336_000, 783_000),
         ("ucb-q-bernstein", {"bonus_scale": 0.01}, 3430, 12_300),
         ("ucb-q-bernstein", {"bonus_scale": 0.03, "lower_order_scale": 0}, 2310, 11_700),
         ("ucb2-q", {"bonus_scale": 0.003}, 1970, 12_500),
         ("ucb2-q", {"bonus": "bernstein", "bonus_scale": 0.03, "lower_order_scale": 0}, 2310, 12_200),
-        ("ucb-q-advantage", {}, 335_000, 769_000),
         ("ucb-q-advantage", {"bonus_scale": 0.01, "reference_visits": 1000}, 13_800, 25_700),
-        ("ucbmq", {}, 335_000, 790_000),
         ("ucbmq", {"bonus_scale": 1e-7}, 2960, 16_200),
         ("ucbmq", {"bonus": "simple"}, 3360, 21_600),
-        (EARLY, {}, 335_000, 767_000),
         (EARLY, {"bonus_scale": 0.003}, 4630, 17_900),
         (EARLY, {"bonus_scale": 0.01, "lower_order_scale": 0.01}, 9210, 12_400),
     ],
 )
 def test_regret_after_100_000_episodes(name, options, river, dirichlet):
+    assert 100_000 * uniform_regret(mdp_of(gym.make("DirichletMDP-v0"))) > 1.45 * dirichlet, "chance would pass"
     for env, expected, factor in [("RiverSwim-v0", river, 1.2), ("DirichletMDP-v0", dirichlet, 1.45)]:
         assert 1 / factor < mean_regret(name, env, 100_000, seeds=3, preset="paper", **options) / expected < factor
 
@@ -118,7 +109,7 @@ def test_the_special_branches_decide_under_the_defaults(task):
 
     def trained(name, **options):
         agent = make_agent(name, TabularEnv(mdp), seed=0, episodes=100_000, **options)
-        list(Loop(agent, mdp, np.random.default_rng(0)).play(100_000))
+        played(agent, mdp, 100_000, np.random.default_rng(0))
         return agent
 
     bernstein = trained("ucb-q-bernstein")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from tabular_agents import make_agent
-from tabular_agents.model_free.q_learning import learning_rate
+from tabular_agents.model_free.q_learning import hoeffding_bonus, learning_rate
 from tabular_envs import MDP, TabularEnv
 from tests.agents.support import awkward_mdp
 from tests.model_free import literal
@@ -25,7 +25,7 @@ def assert_same_updates(name, options, transcribe, noise):
     """Feed both the same transitions, with endings and negative rewards among them."""
     env = TabularEnv(awkward_mdp(n_states=2, horizon=4))
     agent = make_agent(name, env, seed=0, episodes=EPISODES, noise_scale=noise, **options)
-    update = transcribe(literal.Problem(2, 3, 4, EPISODES, agent.rest_reward, noise / agent.reward_width))
+    update = transcribe(literal.Problem(2, 3, 4, EPISODES, agent.rest_reward, agent.noise))
     agent.plan()
     rng, ours, theirs = np.random.default_rng(0), [], []
     for episode in range(EPISODES):
@@ -134,7 +134,8 @@ def test_the_weights_obey_lemma_4_1_of_jin_et_al(horizon, n):
 
 def test_hoeffding_vector():
     agent = one_cell("ucb-q-hoeffding", 4, preset="paper", bonus_scale=0.2)
-    agent.calibrate(0.25)
+    with agent._unlocked():
+        agent.log = 0.25
     for v_next, expected in [(3, (4.3, 4)), (1.5, (2.854738, 2.854738)), (2, (2.931268, 2.931268))]:
         agent.v[1, 0] = v_next
         agent.update(0, 0, 0, 0.5, 0)
@@ -164,13 +165,15 @@ def test_the_practical_hoeffding_bonus_is_below_the_papers(horizon, n):
     ours, paper = (one_cell("ucb-q-hoeffding", horizon, preset=preset, episodes=3) for preset in ("practical", "paper"))
     ours.plan()
     paper.plan()
-    assert ours.hoeffding_width / n**0.5 + ours.margin(0, 0, 0, 1.0, 0, float(n), 0.0) <= paper.hoeffding_width / n**0.5
+    small, large = (hoeffding_bonus(agent.bonus_scale, horizon, agent.log, n) for agent in (ours, paper))
+    assert small + ours.margin(0, 0, 0, 1.0, 0, float(n), 0.0) <= large
 
 
 def test_early_settled_vector():
     """The old Q, the Hoeffding bound and the reference bound each win once, and the third update settles."""
     agent = one_cell("q-early-settled-advantage", 4, preset="paper", bonus_scale=0.2)
-    agent.calibrate(0.25)
+    with agent._unlocked():
+        agent.log = 0.25
     expected = {
         "reference_mean": [3.5, 2.875, 3.083333],
         "reference_square": [12.25, 8.65625, 9.854167],

@@ -46,9 +46,9 @@ def test_a_class_defined_again_gets_its_new_code():
         assert counter.count == step
 
 
-@pytest.mark.parametrize("wrong", [np.zeros(3), np.zeros((3, 2), int), np.zeros((3, 2)).T, [[0.0]]])
+@pytest.mark.parametrize("wrong", [np.zeros(3), np.zeros((3, 2), int), [[0.0]]])
 def test_an_array_of_another_kind_is_refused(wrong):
-    with pytest.raises(TypeError, match="table must be a C-contiguous 2-dimensional array of float64"):
+    with pytest.raises(TypeError, match="table must be an array with 2 dimensions of float64"):
         make_class(1).table = wrong
 
 

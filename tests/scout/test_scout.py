@@ -21,7 +21,7 @@ def after_samples(mdp, n=30, skipped=()):
         h, s, a = cell if mdp.step_dependent else (0, *cell)
         for _ in range(0 if cell in skipped else n):
             s_next, reward, _ = mdp.sampler.step(h, s, a, rng)
-            agent.make_room()
+            agent._grow()
             agent.update(h, s, a, reward, s_next)
     for _ in range(15):
         agent.begin_episode()

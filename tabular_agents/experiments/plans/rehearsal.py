@@ -1,9 +1,5 @@
 """Sets a run up. A plan does so once for each environment and agent, to find faults early."""
 
-import contextlib
-import random
-import threading
-from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
@@ -12,11 +8,10 @@ from gymnasium.utils import seeding
 
 from tabular_agents.core.agent import Agent
 from tabular_agents.core.loop import obstacle_to_compiling
+from tabular_agents.core.stepping import own_global_generators
 from tabular_agents.experiments.plans.agents import Recipe
 from tabular_agents.experiments.plans.environments import Instance
 from tabular_agents.experiments.plans.settings import Settings
-
-_global_generators = threading.RLock()
 
 
 def rehearse(instance: Instance, recipe: Recipe, seed: int, settings: Settings) -> tuple[Any, bool]:
@@ -43,17 +38,3 @@ def environment_for(instance: Instance, recipe: Recipe, settings: Settings) -> g
 def generator_for(seed: int) -> np.random.Generator:
     """The one that `env.reset(seed=seed)` creates."""
     return seeding.np_random(seed)[0]
-
-
-@contextlib.contextmanager
-def own_global_generators(seed: int) -> Iterator[None]:
-    """Agents that call `random` or `np.random` directly are reproducible too, and leave the caller's state alone."""
-    with _global_generators:
-        saved = random.getstate(), np.random.get_state()  # noqa: NPY002
-        random.seed(seed)
-        np.random.seed(seed % 2**32)  # noqa: NPY002
-        try:
-            yield
-        finally:
-            random.setstate(saved[0])
-            np.random.set_state(saved[1])  # noqa: NPY002

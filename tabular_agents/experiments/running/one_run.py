@@ -2,10 +2,9 @@
 
 import contextlib
 import copy
-import itertools
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,21 +12,27 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
+from tabular_agents.core import saving
 from tabular_agents.core.agent import Agent
+from tabular_agents.core.exact_regret import ExactRecorder
 from tabular_agents.core.loop import BATCH_SECONDS, Loop
+from tabular_agents.core.recorders import Onlooker, Recorder, Switches, Visits
+from tabular_agents.core.stepping import own_global_generators, play_episode
 from tabular_agents.experiments.plans.agents import Recipe
 from tabular_agents.experiments.plans.digests import Digest
 from tabular_agents.experiments.plans.environments import Instance
-from tabular_agents.experiments.plans.rehearsal import environment_for, generator_for, own_global_generators
+from tabular_agents.experiments.plans.rehearsal import environment_for, generator_for
 from tabular_agents.experiments.plans.settings import Key, Settings, start_sequence
 from tabular_agents.experiments.running.progress import Progress
 from tabular_agents.experiments.running.record import Run, kept_episodes
 from tabular_envs import RegretWrapper, evaluate, regret_lower_bound
+from tabular_envs.drift import Drift
 
 _STRETCH = 2**16
 """The most episodes for which start states or a wrapper's records are held at once."""
 
-Batches = Iterator[tuple[NDArray[np.float64], int]]
+Report = Callable[[NDArray[np.float64], int], bool]
+"""Takes the regrets of consecutive episodes and the number of their steps, and says whether to stop."""
 
 
 @dataclass
@@ -59,18 +64,28 @@ def advance(job: Job, until: float, progress: Progress) -> Run:
         agent = job.recipe.build(env, seed, settings.episodes)
         if job.origin is not None and checkpoint is None:
             run.origin = _origin(job, agent, env)
-        player = _Compiled(agent, job, run) if job.compiled else _Stepped(agent, env, job, run)
-        began = None
-        for regrets, steps in player.batches():
-            now = player.clock()
+        recorders = _recorders(job, agent)
+        clock, began = (
+            time.thread_time if job.compiled else time.process_time,
+            None,
+        )  # others may have their own threads
+
+        def report(regrets: NDArray[np.float64], steps: int) -> bool:
+            nonlocal began
+            now = clock()
             if began is not None:
                 run.timed_seconds, run.timed_steps = run.timed_seconds + now - began, run.timed_steps + steps
             began = now
             run.add(regrets, steps, kept)
             progress.reach(job.key, run.episodes)
-            if progress.stopped or (job.compiled and time.monotonic() > until):
-                break
-        player.wind_up()
+            return progress.stopped or (job.compiled and time.monotonic() > until)
+
+        if job.compiled:
+            _play_compiled(agent, job, run, recorders, report)
+        else:
+            _play_stepped(agent, env, job, list(recorders.values()), report)
+    run.switches = recorders["switches"].count if "switches" in recorders else None
+    run.visits = recorders["visits"].counts if "visits" in recorders else None
     run.nbytes = int(nbytes) if (nbytes := getattr(agent, "nbytes", None)) is not None else None
     run.lower_bound = regret_lower_bound(mdp, kept) if settings.starts is None else None
     return run
@@ -85,109 +100,80 @@ def _origin(job: Job, agent: Any, env: gym.Env[Any, Any]) -> dict[str, str]:
     return origin
 
 
-class _Compiled:
-    clock = staticmethod(time.thread_time)
-
-    def __init__(self, agent: Agent, job: Job, run: Run) -> None:
-        mdp, settings, self.episodes = job.instance.mdp, job.settings, job.episodes
-        self.agent, self.settings, self.run, self.starts = agent, settings, run, start_sequence(settings, mdp)
-        self.generator = generator_for(run.key.seed)
-        parts: dict[str, dict[str, NDArray[Any]]] = {"agent": {}, "audit": {}, "loop": {}}
-        for name, array in run.state.items():
-            part, _, rest = name.partition(".")
-            parts[part][rest] = array
-        if run.state:
-            agent.restore(parts["agent"])
-            self.generator.bit_generator.state = json.loads(parts["loop"]["generator"].item())
-        exact = settings.regret == "exact"
-        self.loop = Loop(agent, mdp, self.generator, exact=exact, switches=settings.switches, visits=settings.visits)
-        if run.visits is not None:
-            self.loop.visits[...] = run.visits
-        if parts["audit"]:
-            self.audit.resume(parts["audit"])
-
-    @property
-    def audit(self) -> Any:
-        return self.loop.audit
-
-    def batches(self) -> Batches:
-        while left := self.episodes - self.run.episodes:
-            starts = None
-            if self.starts is not None:
-                left = min(left, _STRETCH)
-                starts = self.starts[(self.run.episodes + np.arange(left)) % len(self.starts)]
-            for batch in self.loop.play(left, starts=starts):
-                if batch.steps:  # there are none if a table must grow first
-                    yield getattr(batch, self.settings.regret), batch.steps
-
-    def wind_up(self) -> None:
-        run, settings = self.run, self.settings
-        run.switches = self.audit.switches if settings.switches else None
-        run.visits = self.loop.visits if settings.visits else None
-        run.state = {}
-        if run.episodes < self.episodes:
-            parts = {
-                "agent": self.agent.arrays(),
-                "audit": self.audit.progress() if settings.switches else {},
-                "loop": {"generator": np.array(json.dumps(self.generator.bit_generator.state))},
-            }
-            run.state = {f"{part}.{name}": array for part, arrays in parts.items() for name, array in arrays.items()}
+def _recorders(job: Job, agent: Any) -> dict[str, Any]:
+    mdp, settings, recorders = job.instance.mdp, job.settings, dict[str, Recorder]()
+    if settings.regret == "exact" and job.compiled:  # otherwise RegretWrapper measures it
+        recorders["exact"] = ExactRecorder(mdp, agent)
+    if settings.switches and hasattr(agent, "policy"):
+        recorders["switches"] = Switches(mdp, agent if job.compiled else None)
+    if settings.visits:
+        recorders["visits"] = Visits(mdp)
+    return recorders
 
 
-class _Stepped:
-    clock = staticmethod(time.process_time)  # the agent may have threads of its own
+def _play_compiled(agent: Agent, job: Job, run: Run, recorders: dict[str, Recorder], report: Report) -> None:
+    """Go on from the run's state, if it has one, and leave one in it if it stops early."""
+    mdp, kind, state = job.instance.mdp, job.settings.regret, _in_present_format(run)
+    generator, cycle = generator_for(run.key.seed), start_sequence(job.settings, mdp)
+    drift = Drift(mdp) if kind == "exact" else None
+    if run.state:
+        saving.resume(agent, {name[6:]: array for name, array in state.items() if name.startswith("agent.")})
+        generator.bit_generator.state = json.loads(state["loop.generator"].item())
+        for name, recorder in recorders.items():
+            recorder.restore(state, f"{name}.")
+        if drift is not None:
+            drift.sums = np.array(state.get("loop.drift", drift.sums))
 
-    def __init__(self, agent: Any, env: gym.Env[Any, Any], job: Job, run: Run) -> None:
-        mdp, settings, self.episodes = job.instance.mdp, job.settings, job.episodes
-        self.agent, self.env, self.mdp, self.settings, self.run = agent, env, mdp, settings, run
-        self.starts = start_sequence(settings, mdp)
-        self.policy: NDArray[Any] | None = None
-        run.switches = 0 if settings.switches and hasattr(agent, "policy") else None
-        run.visits = np.zeros((mdp.horizon, mdp.n_states), np.int64) if settings.visits else None
+    def check_and_report(batch: dict[str, NDArray[np.float64]], steps: int) -> bool:
+        if drift is not None:
+            drift.add(batch["gap"], batch["exact"])
+        return report(batch[kind], steps)
 
-    def batches(self) -> Batches:
-        regrets, steps, due = [], 0, 0.0
-        for episode in range(self.episodes):
-            if episode % _STRETCH == 0:
-                env = RegretWrapper(self.env)
-                env.track(self.agent if self.settings.regret == "exact" else None)
-            regret, length = self._play(env, episode)
-            regrets.append(regret)
-            steps += length
-            if time.monotonic() > due or episode + 1 == self.episodes:
-                yield np.array(regrets), steps
-                regrets, steps, due = [], 0, time.monotonic() + BATCH_SECONDS
+    loop, stopped = Loop(agent, mdp, generator, list(recorders.values())), False
+    while (left := job.episodes - run.episodes) and not stopped:
+        starts = None if cycle is None else cycle[(run.episodes + np.arange(min(left, _STRETCH))) % len(cycle)]
+        stopped = loop.play(check_and_report, left if starts is None else len(starts), starts=starts)
+    run.state = {}
+    if run.episodes < job.episodes:
+        run.state = {"loop.generator": np.array(json.dumps(generator.bit_generator.state))}
+        run.state |= {} if drift is None else {"loop.drift": drift.sums}
+        for part, struct in {"agent": agent, **recorders}.items():
+            run.state |= {f"{part}.{name}": array for name, array in struct.arrays().items()}
 
-    def wind_up(self) -> None:
-        self.env.close()
 
-    def _play(self, env: RegretWrapper, episode: int) -> tuple[float, int]:
-        agent, run, start = self.agent, self.run, self._start(episode)
-        options = None if start is None else {"state": (self.mdp.state_names or range(self.mdp.n_states))[start]}
-        obs, _ = env.reset(seed=None if episode else run.key.seed, options=options)
+def _in_present_format(run: Run) -> dict[str, NDArray[Any]]:
+    """A checkpoint of format 1 has the switches under other names, and the visits only in the run."""
+    renamed = {
+        name.replace("audit.switches", "audit.count").replace("audit.", "switches."): x for name, x in run.state.items()
+    }
+    return renamed | ({} if run.visits is None else {"visits.counts": run.visits})
+
+
+def _play_stepped(agent: Any, inner: gym.Env[Any, Any], job: Job, recorders: list[Recorder], report: Report) -> None:
+    mdp, kind = job.instance.mdp, job.settings.regret
+    cycle, watch = start_sequence(job.settings, mdp), Onlooker(agent, mdp, recorders) if recorders else None
+    regrets, steps, due = [], 0, 0.0
+    for episode in range(job.episodes):
+        if episode % _STRETCH == 0:
+            env = RegretWrapper(inner)
+            env.track(agent if kind == "exact" else None)
+        start = _chosen_start(job, agent, episode) if cycle is None else int(cycle[episode % len(cycle)])
+        options = None if start is None else {"state": (mdp.state_names or range(mdp.n_states))[start]}
+        obs, _ = env.reset(seed=None if episode else job.key.seed, options=options)
         if start is not None and np.ravel(obs)[0] != start:
             raise ValueError('the environment ignores reset(options={"state": s}), so its starts cannot be chosen')
-        for h in itertools.count():
-            action = agent.act(obs)
-            if h == 0 and run.switches is not None:
-                run.switches += self._switches()
-            if run.visits is not None:
-                run.visits[h, np.ravel(obs)[0]] += 1
-            next_obs, reward, terminated, truncated, info = env.step(action)
-            agent.observe(obs, action, reward, next_obs, terminated, truncated)
-            if terminated or truncated:
+        length, info = play_episode(agent, env, obs, watch=watch)
+        regrets.append(info[f"{kind}_regret"])
+        steps += length
+        if time.monotonic() > due or episode + 1 == job.episodes:
+            if report(np.array(regrets), steps):
                 break
-            obs = next_obs
-        return info[f"{self.settings.regret}_regret"], h + 1
+            regrets, steps, due = [], 0, time.monotonic() + BATCH_SECONDS
+    inner.close()
 
-    def _start(self, episode: int) -> int | None:
-        rule = self.settings.starts
-        if rule == "worst":
-            return int((self.mdp.optimal.v[0] - evaluate(self.mdp, self.agent.policy()).v[0]).argmax())
-        if callable(rule):
-            return self.mdp.find_state(rule(episode, self.agent), "start state")
-        return None if self.starts is None else int(self.starts[episode % len(self.starts)])
 
-    def _switches(self) -> int:
-        previous, self.policy = self.policy, np.atleast_3d(np.array(self.agent.policy()))
-        return 0 if previous is None else int((previous != self.policy).any(axis=2).sum())
+def _chosen_start(job: Job, agent: Any, episode: int) -> int | None:
+    mdp, rule = job.instance.mdp, job.settings.starts
+    if rule == "worst":
+        return int((mdp.optimal.v[0] - evaluate(mdp, agent.policy()).v[0]).argmax())
+    return mdp.find_state(rule(episode, agent), "start state") if callable(rule) else None

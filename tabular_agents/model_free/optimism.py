@@ -1,6 +1,7 @@
-"""The part of the practical bonuses that follows the spread of the next step's values."""
+"""What the Q-learners with a bonus share: its constants, and our margin."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +14,8 @@ MARGIN = {"margin_scale": "auto", "optimistic_visits": "auto"}
 NO_MARGIN = {"margin_scale": 0.0, "optimistic_visits": 0}
 
 
-class MarginLearner(QLearner):
-    """Gives back a share of what bad luck has cost, so that a scaled-down bonus does not bury the best action.
+class OptimisticQLearner(QLearner):
+    """Adds a bonus and, as an option, a margin: a share of what bad luck has cost, lest it bury the best action.
 
     The papers' bonuses allow for targets that range over H. Scaled down to suit the rewards' noise, they no longer
     cover a transition that decides much of the return. The margin, which no paper has, covers it where it is seen. For
@@ -31,10 +32,23 @@ class MarginLearner(QLearner):
     says otherwise.
     """
 
+    delta: float
+    bonus_scale: float
+    spread: float
+    """sqrt(1 + 4 noise^2): the range of a bounded reward whose tails are as wide as the noisy one's."""
+    log: float
+    """L = log(SAT / delta), which is taken between episodes, and only when K has changed."""
+    logged_budget: float
     margin_scale: float
     margin_width: float
     optimistic_visits: float
     best_next: Indices3
+    saved = ["best_next"]
+
+    def set_confidence(self, delta: float, bonus_scale: float | str, auto: float) -> None:
+        self.delta = checks.number("delta", delta, 0, 1, strict=True)
+        self.bonus_scale = constant("bonus_scale", bonus_scale, {"auto": auto})
+        self.spread = math.hypot(1, 2 * self.noise)
 
     def set_margin(
         self, margin_scale: float | str, optimistic_visits: int | str, auto: float, auto_visits: int = 20
@@ -46,6 +60,16 @@ class MarginLearner(QLearner):
         rules = {"auto": min(self.horizon, auto_visits)}
         self.optimistic_visits = constant("optimistic_visits", optimistic_visits, rules)
         self.best_next = self.table(self.horizon, self.n_states, self.n_actions, dtype=np.uint32)
+
+    def restore(self, arrays: dict[str, Any], prefix: str = "") -> None:
+        super().restore(arrays, prefix)
+        self._ready = False  # its plan is only a cache
+
+    @compiled
+    def plan(self) -> None:
+        if self.budget() != self.logged_budget:
+            self.logged_budget = self.budget()
+            self.log = math.log(self.budget() * self.horizon * self.n_states * self.n_actions) - math.log(self.delta)
 
     @compiled
     def margin(self, h: int, s: int, a: int, reward: float, s_next: int, n: float, value: float) -> float:

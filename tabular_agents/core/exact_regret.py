@@ -1,0 +1,136 @@
+"""Exact regret inside the compiled loop, where evaluating each policy afresh would cost far more than playing it."""
+
+import numpy as np
+
+from tabular_agents.core.learner import Learner
+from tabular_agents.core.recorders import PolicyRecorder
+from tabular_agents.native.compiler import compiled, subroutine
+from tabular_agents.native.instructions import as_int, natural
+from tabular_agents.native.struct import Floats1, Floats2, Floats3, Indices1, Indices2, Ints1, Size
+from tabular_envs import MDP
+
+_ADVICE = ": make choose and weigh agree, or use gap regret"
+_IMPOSSIBLE = "exact regret would be wrong, since choose played an action to which weigh gives probability 0" + _ADVICE
+_CHANGED = "exact regret would be wrong, since what weigh gives changed within an episode: use gap regret"
+_IMPROPER = "exact regret would be wrong, since the probabilities that weigh gives are negative or do not sum to 1"
+
+
+class WrongPolicyError(ValueError):
+    pass
+
+
+class ExactRecorder(PolicyRecorder):
+    """The sum, over the (h, s) that the policy reaches, of its occupancy times its mean gap.
+
+    The occupancies are kept, and pushed forward again only from the first step at which the policy has changed.
+    A user's agent is checked at each step. Whoever takes the figures must also pass them through a `Drift`.
+    """
+
+    columns = ("exact",)
+    gaps: Floats3
+    row_stride: Size
+    offsets: Indices1
+    successors: Indices1
+    probabilities: Floats1
+
+    start: int
+    n_reached: Ints1
+    reached: Indices2
+    occupancy: Floats2
+    regret_before: Floats1
+    saved = []
+
+    def __init__(self, mdp: MDP, agent: Learner) -> None:
+        super().__init__(mdp, agent)
+        horizon, n_states, kernel = mdp.horizon, mdp.n_states, mdp.continuation
+        self._share(gaps=mdp.optimal.gaps, probabilities=kernel.data)
+        self.row_stride = n_states * mdp.n_actions if kernel.shape[0] > n_states * mdp.n_actions else 0
+        self.offsets, self.successors = kernel.indptr.astype(np.uint32), kernel.indices.astype(np.uint32)
+        self.start, self.n_reached = -1, np.zeros(horizon + 1, np.int64)
+        self.reached = np.zeros((horizon + 1, n_states + 1), np.uint32)
+        self.occupancy, self.regret_before = np.zeros((horizon + 1, n_states)), np.zeros(horizon + 1)
+
+    @compiled
+    def begin(self, agent: Learner, start: int) -> None:
+        stale = start != self.start
+        if self.kept_its_plan(agent) and not stale:
+            return
+        if stale:
+            self.occupancy[0, max(self.start, 0)] = 0.0
+            self.start, self.n_reached[0], self.reached[0, 0], self.occupancy[0, start] = start, 1, start, 1.0
+        for h in range(self.horizon):
+            if not self.local:  # read the policy only where it leads
+                for i in range(self.n_reached[h]):
+                    if stale:
+                        agent.weigh(h, as_int(self.reached[h, i]), self.policy[h, self.reached[h, i]])
+                    else:
+                        stale = self.reread(agent, h, as_int(self.reached[h, i]))
+            elif not self.begun:
+                self._read_step(agent, h)
+            elif h < self.trail_length and self.reread(agent, h, self.trail[h]):
+                stale |= self.occupancy[h, self.trail[h]] > 0.0
+            if stale:
+                self._push(h)
+        self.begun = True
+        if not self.trusted:
+            self._check_distributions()
+
+    @compiled
+    def step(self, agent: Learner, h: int, s: int, a: int, reward: float) -> None:
+        super().step(agent, h, s, a, reward)
+        if not self.trusted:
+            self._check_step(agent, h, s, a)
+
+    @compiled
+    def end(self, episode: int) -> None:
+        self.out[0, episode] = self.regret_before[self.horizon]
+
+    @subroutine
+    def _read_step(self, agent: Learner, h: int) -> None:
+        for s in range(self.n_states):
+            agent.weigh(h, s, self.policy[h, s])
+
+    @subroutine
+    def _check_distributions(self) -> None:
+        for h in range(self.horizon):
+            for i in range(self.n_reached[h]):
+                mass = least = 0.0
+                for a in range(self.n_actions):
+                    probability = self.policy[h, self.reached[h, i], a]
+                    mass, least = mass + probability, min(least, probability)
+                if least < 0.0 or not abs(mass - 1.0) <= 1e-6:
+                    raise WrongPolicyError(_IMPROPER)
+
+    @subroutine
+    def _check_step(self, agent: Learner, h: int, s: int, a: int) -> None:
+        if self.policy[h, s, a] == 0.0:
+            raise WrongPolicyError(_IMPOSSIBLE)
+        s_next = as_int(agent.trajectory.states[h + 1])
+        if h + 1 < self.horizon and s_next < self.n_states and self.reread(agent, h + 1, s_next):
+            raise WrongPolicyError(_CHANGED)
+
+    @compiled
+    def _push(self, h: int) -> None:
+        """Move the occupancy of step h on to step h + 1."""
+        reached, arriving, n_actions = self.reached[h + 1], self.occupancy[h + 1], self.n_actions
+        for i in range(self.n_reached[h + 1]):
+            arriving[reached[i]] = 0.0
+        few = 16 * self.n_reached[h] < len(arriving)  # then list the states as they are reached; else scan for them
+        count, regret = 0, self.regret_before[h]
+        for i in range(self.n_reached[h]):
+            s, loss = as_int(self.reached[h, i]), 0.0
+            first_row = h * self.row_stride + s * n_actions
+            for a in range(n_actions):
+                if self.policy[h, s, a] > 0.0:
+                    mass, row = self.occupancy[h, s] * self.policy[h, s, a], natural(first_row + a)
+                    loss += mass * self.gaps[h, s, a]
+                    for j in range(self.offsets[row], self.offsets[row + 1]):
+                        s_next, flow = self.successors[j], mass * self.probabilities[j]
+                        if few and arriving[s_next] == 0.0 and flow > 0.0:
+                            reached[count], count = s_next, count + 1
+                        arriving[s_next] += flow
+            regret += loss
+        for s in range(0 if few else len(arriving)):
+            reached[count] = s
+            count += arriving[s] > 0.0
+        self.n_reached[h + 1], self.regret_before[h + 1] = count, regret

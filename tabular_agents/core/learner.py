@@ -1,0 +1,225 @@
+"""The algorithm's side of an agent: what it is told, what it defines, and the steps that both loops take."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tabular_agents.core.problem import Problem
+from tabular_agents.native.compiler import compiled, formula
+from tabular_agents.native.instructions import as_int
+from tabular_agents.native.stream import Stream
+from tabular_agents.native.struct import Floats1, Floats3, Indices1, Size, Struct, aligned_zeros
+from tabular_envs import checks
+
+CROWDED = -(2**63)
+"""In place of an action: a table must grow first."""
+
+
+class UnusedOptionError(ValueError):
+    def __init__(self, option: str, message: str) -> None:
+        super().__init__(message)
+        self.option = option
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return UnusedOptionError, (self.option, str(self))
+
+
+@formula
+def rescaled(reward: Any, low: float, width: float, rounded: bool) -> Any:
+    """A reward on the scale from 0 to 1. Its last bits depend on the units, and would break ties, unless `rounded`."""
+    share = (reward - low) / width
+    return np.rint(share * 1e10) / 1e10 if rounded else share
+
+
+class Trajectory(Struct):
+    """The `length` steps that are still to be learnt from. `states[length]` is where they led."""
+
+    length: int
+    states: Indices1
+    actions: Indices1
+    rewards: Floats1
+
+    def __init__(self, learner: "Learner") -> None:
+        self.states = learner.table(learner.horizon + 1, dtype=np.uint32)
+        self.actions = learner.table(learner.horizon, dtype=np.uint32)
+        self.rewards = learner.table(learner.horizon)
+
+
+class Learner(Struct):
+    """An algorithm declares its tables, fills them in `setup`, and defines `choose`, `weigh`, `update` and `plan`.
+
+    Those see rewards rescaled to [0, 1], and see a terminal transition as a move to the extra state `n_states`, in
+    which each remaining step pays `rest_reward`.
+    """
+
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"practical": {}, "paper": {}}
+    """For each preset, the arguments of `setup`."""
+
+    n_states: Size
+    n_actions: Size
+    horizon: Size
+    rng: Stream
+    reward_low: float
+    reward_width: float
+    round_rewards: bool
+    rest_reward: float
+    """What a raw reward of 0 becomes, if episodes can end early."""
+    noise: float
+    """The standard deviation of unbounded noise in the rescaled rewards."""
+    planned_episodes: int
+    """K, or 0 if it is unknown."""
+    episodes_done: int
+    steps_done: int
+    """Steps of finished episodes."""
+    usual_start: int
+    """The state in which every finished episode began, or -1 if they differ."""
+    replans: int
+    """An agent that often keeps its policy for whole episodes counts the new ones here, to spare the recorders."""
+    trajectory: Trajectory
+    _ready: bool
+    saved = ["rng", "episodes_done", "steps_done", "usual_start", "replans", "trajectory", "_ready"]
+
+    changes_locally = False
+    """Whether an episode can change the policy only at the (h, s) that it visited, to the same end."""
+
+    def __init__(self, problem: Problem, rng: Stream, episodes: int, preset: str, given: dict[str, Any]) -> None:
+        self._problem, self.rng, self.planned_episodes = problem, rng, episodes
+        self.preset, self._given = preset, given
+        self.n_states, self.n_actions, self.horizon = problem.n_states, problem.n_actions, problem.horizon
+        low, high = problem.reward_range
+        if problem.ends_early:  # the steps after an ending pay 0
+            low, high = min(low, 0.0), max(high, 0.0)
+        self.reward_low, self.reward_width, self.round_rewards = low, high - low, problem.round_rewards
+        self.rest_reward = rescaled(0.0, low, high - low, problem.round_rewards) if problem.ends_early else 0.0
+        self.noise = rescaled(problem.noise_scale, 0.0, high - low, problem.round_rewards)
+        self._reserved = 0
+        self.trajectory = Trajectory(self)
+
+    @property
+    def problem(self) -> Problem:
+        return self._problem
+
+    # What an algorithm defines
+
+    def setup(self, *args: Any, **options: Any) -> None:
+        """Check the options and create the tables."""
+
+    @compiled
+    def plan(self) -> None:
+        """Prepare the coming episode."""
+
+    @compiled
+    def choose(self, h: int, s: int) -> int:
+        """Draw the action for state `s` at step `h`."""
+        raise NotImplementedError("an agent must define a compiled choose(h, s)")
+
+    @compiled
+    def weigh(self, h: int, s: int, probabilities: Floats1) -> None:
+        """Write the probability that `choose(h, s)` gives to each action. Draw no random number."""
+        raise NotImplementedError("policy() and exact regret need a compiled weigh(h, s, probabilities)")
+
+    @compiled
+    def update(self, h: int, s: int, a: int, reward: float, s_next: int) -> None:
+        """Learn from one transition. Called for each in turn after the episode, so no policy changes within one."""
+
+    @compiled
+    def update_all(self) -> None:
+        """Learn from the `trajectory` of the episode just played."""
+        steps = self.trajectory
+        for h in range(steps.length):
+            s, a, s_next = as_int(steps.states[h]), as_int(steps.actions[h]), as_int(steps.states[h + 1])
+            self.update(h, s, a, steps.rewards[h], s_next)
+
+    @compiled
+    def crowded(self) -> bool:
+        """Whether a growing table might overflow in the coming episode. If so, Python calls `make_room`."""
+        return False
+
+    def make_room(self) -> None:
+        """Enlarge the growing tables."""
+
+    # What an algorithm may use
+
+    def table(self, *shape: int, dtype: Any = np.float64) -> NDArray[Any]:
+        """Zeros, counted against the memory limit. They take no memory until written, so create all before filling."""
+        self.reserve(f"a table of shape {shape}", math.prod(shape) * np.dtype(dtype).itemsize)
+        return aligned_zeros(shape, dtype)
+
+    def reserve(self, what: str, n_bytes: int) -> None:
+        """Count memory against the limit, before it is allocated."""
+        checks.fits(f"with {what}, {type(self).__name__}", self._reserved + n_bytes)
+        self._reserved += n_bytes
+
+    def refuse_unused(self, *options: str, reason: str) -> None:
+        """Refuse these options, which have no effect, unless they merely repeat this preset or the paper's."""
+        for name in options:
+            usual = [self.presets.get(preset, {}).get(name, True) for preset in (self.preset, "paper")]
+            if self._given.get(name) is not None and self._given[name] not in usual:
+                raise UnusedOptionError(name, f"{name} has no effect on {type(self).__name__}: {reason}")
+
+    @compiled
+    def budget(self) -> float:
+        """K, as it enters logarithms: the planned number of episodes or, failing that or past it, the current one's."""
+        return float(max(self.planned_episodes, self.episodes_done + 1))
+
+    # The steps that both loops take
+
+    @compiled
+    def _prepare(self) -> bool:
+        """Plan, if that is still to do. False means that `make_room` must come first."""
+        if not self._ready:
+            if self.crowded():
+                return False
+            self.plan()
+            self._ready = True
+        return True
+
+    @compiled
+    def _remember(self, h: int, s: int, a: int, raw_reward: float, s_next: int, ended: bool) -> None:
+        steps = self.trajectory
+        steps.states[h], steps.actions[h] = s, a
+        steps.rewards[h] = rescaled(raw_reward, self.reward_low, self.reward_width, self.round_rewards)
+        steps.states[h + 1] = self.n_states if ended else s_next
+        steps.length = h + 1
+
+    @compiled
+    def _finish(self) -> None:
+        self.update_all()
+        start = as_int(self.trajectory.states[0])
+        self.usual_start = start if self.episodes_done == 0 or self.usual_start == start else -1
+        self.episodes_done += 1
+        self.steps_done += self.trajectory.length
+        self.trajectory.length, self._ready = 0, False
+
+    # The same steps, for a loop in Python
+
+    @compiled
+    def _act(self, s: int) -> int:
+        self.trajectory.states[self.trajectory.length] = s
+        return as_int(self.choose(self.trajectory.length, s)) if self._prepare() else CROWDED
+
+    @compiled
+    def _observe(self, s: int, a: int, raw_reward: float, s_next: int, ended: bool, over: bool) -> None:
+        self._remember(self.trajectory.length, s, a, raw_reward, s_next, ended)
+        if over:
+            self._finish()
+
+    @compiled
+    def _weigh_all(self, policy: Floats3) -> None:
+        for h in range(self.horizon):
+            for s in range(self.n_states):
+                self.weigh(h, s, policy[h, s])
+
+    def _replaces(self, method: str) -> bool:
+        """Whether this method of `Agent` is overridden."""
+        return False
+
+    def _inspect(self, last: bool = False) -> None:
+        """Called between episodes, to refuse tables that have gone wrong."""
+
+    def _grow(self) -> None:
+        with self._unlocked():
+            self.make_room()

@@ -1,0 +1,51 @@
+"""The step that `Agent.predict` is asked about, where the observation does not show it."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import NDArray
+
+from tabular_agents.core.problem import Problem
+from tabular_envs import TabularEnv
+from tabular_envs.stack import unwrap
+
+OMITTED: Any = type("Omitted", (), {"__repr__": lambda self: "<omitted>"})()
+
+
+class StepFinder:
+    """Takes it from `state`, from `episode_start` or from the agent's own environment, and never guesses."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self._position: Any = None  # of the agent's environment, when it was last consulted
+        self._began = False  # whether the last call took a `state` of None for the start of an episode
+
+    def __call__(self, env: Any, states: list[int], state: Any, episode_start: Any) -> NDArray[np.int64]:
+        starts = np.broadcast_to(np.ravel(False if episode_start is None else episode_start), len(states))
+        began, self._began = self._began, False
+        if state is not None and state is not OMITTED:
+            return np.where(starts, 0, np.reshape(state, len(states)))
+        if starts.all() or self.problem.horizon == 1:
+            return np.zeros(len(states), np.int64)
+        last, self._position = self._position, _position(env)
+        if state is None and episode_start is None and (not began or self.problem.ends_early):
+            self._began = True
+            return np.zeros(len(states), np.int64)
+        # An environment that has not moved since the last call is not the one that the caller is stepping.
+        if self._position is None or self._position == last or states != [self._position[1]]:
+            raise ValueError(
+                "predict cannot tell the step, on which the policy depends. Set `state = None` when an episode starts "
+                "and call `action, state = agent.predict(obs, state)`, or make the environment with observe_step=True"
+            )
+        return np.array([self._position[0]])
+
+
+def _position(env: Any) -> tuple[Any, ...] | None:
+    """The step and state of an episode under way, and what tells this moment from others."""
+    layers, base = unwrap(env)
+    clocks = [layer._elapsed_steps for layer in layers if isinstance(layer, gym.wrappers.TimeLimit)]
+    h, s = (
+        (base.elapsed, base.state) if isinstance(base, TabularEnv) else (next(iter(clocks), None), vars(base).get("s"))
+    )
+    return None if h is None or s is None else (h, s, base.np_random.bit_generator.state)

@@ -1,0 +1,439 @@
+"""How Numba sees a struct. This is the only file that uses parts of Numba which are not public.
+
+Each of the five hooks has a public counterpart, and stays for as long as `benchmarks/hooks.py` shows that it saves a
+fifth of the time to run or to compile:
+
+- Fields and calls are typed by templates, not by one overload each.
+- A function that is only linked into its callers is optimised once, there.
+- The library's functions do without Numba's runtime, which counts references.
+- The library's loops count with an iterator of our own.
+- Tables are indexed by a few instructions of our own.
+"""
+
+import contextvars
+import functools
+import hashlib
+import inspect
+import itertools
+import operator
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Flags, compile_extra
+from numba.core.errors import NumbaError, TypingError, UnsupportedBytecodeError
+from numba.core.imputils import RefType, iternext_impl
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, signature
+from numba.extending import (
+    NativeValue,
+    infer_getattr,
+    lower_builtin,
+    lower_cast,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    register_model,
+    type_callable,
+    typeof_impl,
+    unbox,
+)
+
+from tabular_agents.native import sources
+from tabular_agents.native.parents import without_super
+from tabular_agents.native.struct import Array, Layout, Number, Part, Struct, StructClass
+
+_WORD = ir.IntType(64)
+
+sources.record(__name__)
+
+
+class Mode(NamedTuple):
+    """What a compilation hands down to every function that it reaches."""
+
+    checked: bool
+    snapshot: tuple[Any, ...] = ()
+    """Of users' code and its globals. It is empty if there is none."""
+
+
+MODE = contextvars.ContextVar("mode", default=Mode(checked=True))  # noqa: B039 (a tuple)
+FAILURES = contextvars.ContextVar[list[tuple[Any, Exception]]]("failures")
+"""The functions that failed to compile, innermost first. Numba's own message buries them."""
+COMPILE_ERRORS = (NumbaError, UnsupportedBytecodeError)
+
+
+def options(function: Any) -> dict[str, Any]:
+    """No fastmath, which would let one formula round differently in the two loops. Only users' code may allocate."""
+    runtime = not sources.is_ours(function.__module__)
+    return {"error_model": "numpy", "no_cfunc_wrapper": True, "boundscheck": MODE.get().checked, "_nrt": runtime}
+
+
+# Structs
+
+
+class StructType(types.Type):
+    """A pointer to a struct. It holds only a name, so Numba's disk cache never has to import a class."""
+
+    @property
+    def layout(self) -> Layout:
+        return _LAYOUTS[self.name]
+
+
+_LAYOUTS: dict[str, Layout] = {}
+
+
+@functools.cache
+def struct_type(layout: Layout) -> StructType:
+    described = [(x.__module__, x.__qualname__, 0 if sources.is_ours(x.__module__) else id(x)) for x in layout.code()]
+    name = f"{layout.cls.__name__}_{hashlib.sha256(repr(described).encode()).hexdigest()[:12]}"
+    while _LAYOUTS.setdefault(name, layout) != layout:  # one of our modules was loaded again
+        name += "_"
+    return StructType(name)
+
+
+typeof_impl.register(Struct)(lambda struct, _: struct_type(struct._layout))
+typeof_impl.register(StructClass)(lambda cls, _: types.Module(cls))  # for Parent.method(self, ...)
+
+
+@register_model(StructType)
+class _Pointer(models.PrimitiveModel):
+    def __init__(self, manager: Any, struct: StructType) -> None:
+        super().__init__(manager, struct, _WORD.as_pointer())
+
+
+@unbox(StructType)
+def _unbox(struct: StructType, instance: Any, c: Any) -> NativeValue:
+    address = c.pyapi.object_getattr_string(instance, "_address")
+    pointer = c.builder.bitcast(c.pyapi.long_as_voidptr(address), _WORD.as_pointer())
+    c.pyapi.decref(address)
+    return NativeValue(pointer)
+
+
+def attribute_type(struct: StructType, name: str) -> Any:
+    found = getattr(struct.layout.cls, name, None)
+    if isinstance(found, Number):
+        return numba.from_dtype(np.dtype(found.code))
+    if isinstance(found, Array):
+        return Table(numba.from_dtype(found.dtype), found.ndim, "C")
+    if isinstance(found, Part) and (part := dict(struct.layout.parts).get(name)):
+        return struct_type(part) if isinstance(part, Layout) else callee(part)
+    return callee(found, struct) if hasattr(found, "compiles") else None
+
+
+@infer_getattr
+class Attributes(AttributeTemplate):
+    key = StructType
+
+    def generic_resolve(self, struct: StructType, name: str) -> Any:
+        return attribute_type(struct, name)
+
+
+def _slot(builder: Any, struct: Any, slot: int, held: Any) -> Any:
+    return builder.bitcast(builder.gep(struct, [_WORD(slot)], inbounds=True), held.as_pointer())
+
+
+def _load(builder: Any, pointer: Any, kind: Any, region: str | None) -> Any:
+    value = _within(builder, builder.load(pointer), region)
+    return builder.trunc(value, ir.IntType(1)) if kind == types.boolean else value
+
+
+def _store(builder: Any, pointer: Any, kind: Any, region: str | None, value: Any) -> None:
+    value = builder.zext(value, ir.IntType(8)) if kind == types.boolean else value
+    _within(builder, builder.store(value, pointer), region)
+
+
+def _within(builder: Any, access: Any, region: str | None) -> Any:
+    """Tell LLVM that an access cannot touch other regions, so that a write to a table leaves numbers in registers."""
+    if region is not None:
+        node = builder.module.add_metadata([region, builder.module.add_metadata(["struct"]), _WORD(0)])
+        access.set_metadata("tbaa", builder.module.add_metadata([node, node, _WORD(0)]))
+    return access
+
+
+@lower_getattr_generic(StructType)
+def read(context: Any, builder: Any, struct: StructType, pointer: Any, name: str) -> Any:
+    found, kind = struct.layout.cls._fields[name], attribute_type(struct, name)
+
+    def fixed(offset: int, held: Any) -> Any:
+        """Read a word that compiled code never writes, and let LLVM move the read out of loops."""
+        word = builder.load(_slot(builder, pointer, found.slot + offset, held))
+        word.set_metadata("invariant.load", builder.module.add_metadata([]))
+        return word
+
+    def size(offset: int, limit: int) -> Any:
+        """Knowing its range, LLVM drops the test for a negative index from loops up to it."""
+        word = fixed(offset, _WORD)
+        word.set_metadata("range", builder.module.add_metadata([_WORD(0), _WORD(limit)]))
+        return word
+
+    if isinstance(found, Number) and found.fixed:
+        return size(0, 2**32)
+    if isinstance(found, Number):
+        return _load(builder, _slot(builder, pointer, found.slot, context.get_data_type(kind)), kind, name)
+    if isinstance(found, Array):
+        data = fixed(0, context.get_data_type(kind.dtype).as_pointer())
+        return _view(context, builder, kind, data, [size(1 + axis, 2**48) for axis in range(found.ndim)])
+    return fixed(0, _WORD.as_pointer()) if isinstance(kind, StructType) else context.get_dummy_value()
+
+
+@lower_setattr_generic(StructType)
+def _write(context: Any, builder: Any, call: Any, args: Any, name: str) -> None:
+    found, kind = call.args[0].layout.cls._fields[name], attribute_type(call.args[0], name)
+    if not isinstance(found, Number) or found.fixed:
+        raise TypingError(f"only Python may set {name!r}")
+    pointer = _slot(builder, args[0], found.slot, context.get_data_type(kind))
+    _store(builder, pointer, kind, name, context.cast(builder, args[1], call.args[1], kind))
+
+
+# Calls
+
+
+@functools.cache
+def callee(code: Any, struct: StructType | None = None) -> Any:
+    """The type of a formula or a compiled method, which is bound if a struct is given."""
+    function, bound = getattr(code, "function", code), [] if struct is None else [struct]
+    parameters = inspect.signature(function)
+    parameters = parameters.replace(parameters=list(parameters.parameters.values())[len(bound) :])
+
+    class Call(AbstractTemplate):
+        key = (code, struct)
+
+        def generic(self, args: Any, kws: Any) -> Any:
+            try:
+                given = parameters.bind(*args, **kws).arguments
+            except TypeError as error:
+                failure = TypingError(f"{function.__name__}{parameters} is called with other arguments: {error}")
+                FAILURES.get([]).append((function, failure))
+                raise failure from None
+            widened = [_widened(given.get(name), parameter) for name, parameter in parameters.parameters.items()]
+            returned = lowered(code, *bound, *widened).signature.return_type
+            return signature(returned, *widened, recvr=struct).replace(pysig=parameters)
+
+    @lower_builtin(Call.key, types.VarArg(types.Any))
+    def lower(context: Any, builder: Any, call: Any, args: Any) -> Any:
+        found = lowered(code, *call.args)
+        context.add_linking_libs([found.library])
+        return context.call_internal(builder, found.fndesc, found.signature, args)
+
+    return types.Function(Call) if struct is None else types.BoundFunction(Call, struct)
+
+
+typeof_impl.register(FunctionType)(lambda function, _: callee(function) if hasattr(function, "compiles") else None)
+
+
+def _widened(kind: Any, parameter: inspect.Parameter) -> Any:
+    """An integer becomes what the parameter declares, or each kind of integer would compile the function once more."""
+    if kind is None:
+        return types.Omitted(parameter.default)
+    declared = {"int": types.int64, "float": types.float64}.get(getattr(parameter.annotation, "__name__", None) or "")
+    return declared if declared and isinstance(kind, types.Integer) else types.unliteral(kind)
+
+
+class LinkOnly(JITCodeLibrary):
+    """Code that is only linked into its callers. Numba would optimise and assemble it at every level of nesting."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._final_module.data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalize_dynamic_globals()
+        self._finalized = True
+
+
+_lowered: dict[tuple[Any, ...], Any] = {}
+
+
+def lowered(code: Any, *args: Any) -> Any:
+    """Compile a function for other compiled code to call. A failure is kept too, as Numba asks several times."""
+    function, key = getattr(code, "function", code), (code, args, MODE.get())
+    if key not in _lowered:
+        _lowered[key] = TypingError(f"{function.__name__} calls itself")
+        try:
+            _lowered[key] = _compile(function, getattr(code, "inline", True), args)
+        except Exception as error:  # Numba lets some of its own errors through
+            _lowered[key] = error
+        except BaseException:
+            del _lowered[key]
+            raise
+    if isinstance(found := _lowered[key], Exception):
+        FAILURES.get([]).append((function, found))
+        raise TypingError(f"{function.__name__} cannot be compiled") from found
+    return found
+
+
+def _compile(function: Any, inline: bool, args: tuple[Any, ...]) -> Any:
+    flags, ours = Flags(), sources.is_ours(function.__module__)
+    settings = {"nopython": True, "forceinline": inline, "no_cpython_wrapper": True, **options(function)}
+    cpu_target.options.parse_as_flags(flags, settings)
+    typing, target = cpu_target.typing_context, cpu_target.target_context
+    flags.no_compile, library = ours, LinkOnly(target.codegen(), function.__qualname__) if ours else None
+    return compile_extra(typing, target, prepared(function, args), args, None, flags, {}, library)
+
+
+def prepared(function: Any, args: tuple[Any, ...]) -> FunctionType:
+    """The function as Numba is to see it."""
+    copy = without_super(function, args[0].layout.cls if args and isinstance(args[0], StructType) else None)
+    if sources.is_ours(function.__module__):  # Numba refuses another function under the name of a builtin
+        names = tuple("range()" if name == "range" else name for name in copy.__code__.co_names)
+        copy.__code__, copy.__globals__["range()"] = copy.__code__.replace(co_names=names), counting
+    return copy
+
+
+# Loops
+
+
+def counting(*bounds: int) -> range:
+    """`range`, for loops. LLVM can tell when its counter is never negative, and then drops the tests for that."""
+    return range(*bounds)
+
+
+class _Cursor(types.SimpleIteratorType):
+    pass
+
+
+class _Bounds(types.SimpleIterableType):
+    pass
+
+
+_cursor = _Cursor("Cursor", types.int64)
+_bounds = _Bounds("Bounds", _cursor)
+_BOUNDS = ir.ArrayType(_WORD, 3)  # start, stop and step; a cursor points to a copy, whose start moves on
+register_model(_Bounds)(lambda manager, kind: models.PrimitiveModel(manager, kind, _BOUNDS))
+register_model(_Cursor)(lambda manager, kind: models.PrimitiveModel(manager, kind, _BOUNDS.as_pointer()))
+
+
+@type_callable(counting)
+def _type_counting(context: Any) -> Any:
+    return lambda a, b=None, c=None: _bounds if isinstance(a, types.Integer) else None
+
+
+@lower_builtin(counting, types.VarArg(types.Integer))
+def _count(context: Any, builder: Any, call: Any, args: Any) -> Any:
+    given = [context.cast(builder, bound, kind, types.int64) for bound, kind in zip(args, call.args, strict=True)]
+    return cgutils.pack_array(builder, [*[_WORD(0)] * (len(given) == 1), *given, _WORD(1)][:3])
+
+
+@lower_builtin("getiter", _bounds)
+def _start(context: Any, builder: Any, call: Any, args: Any) -> Any:
+    return cgutils.alloca_once_value(builder, args[0])
+
+
+@lower_builtin("iternext", _cursor)
+@iternext_impl(RefType.UNTRACKED)
+def _advance(context: Any, builder: Any, call: Any, args: Any, result: Any) -> None:
+    cells = [cgutils.gep_inbounds(builder, args[0], 0, i) for i in range(3)]
+    value, stop, step = map(builder.load, cells)
+    rising = builder.icmp_signed(">", step, _WORD(0))
+    result.set_valid(
+        builder.select(rising, builder.icmp_signed("<", value, stop), builder.icmp_signed(">", value, stop))
+    )
+    result.yield_(value)
+    builder.store(builder.add(value, step, flags=["nsw"]), cells[0])
+
+
+# Tables
+
+
+class Table(types.Array):
+    """A field's array."""
+
+    def __init__(self, dtype: Any, ndim: int, layout: str) -> None:
+        super().__init__(dtype, ndim, layout, name=f"table({dtype}, {ndim}d, {layout})")
+
+    def copy(self, dtype: Any = None, ndim: Any = None, layout: Any = None, readonly: Any = None) -> "Table":
+        array = super().copy(dtype, ndim, layout)
+        return Table(array.dtype, array.ndim, array.layout)
+
+
+register_model(Table)(models.ArrayModel)
+for _kinds in [(Table, types.Array), (types.Array, Table), (Table, Table)]:
+    lower_cast(*_kinds)(lambda context, builder, source, target, value: value)
+
+
+def _view(context: Any, builder: Any, table: Any, data: Any, shape: list[Any]) -> Any:
+    """A contiguous array over memory that Python owns."""
+    model = context.data_model_manager[table]
+    size = _WORD(context.get_abi_sizeof(data.type.pointee))
+    strides, count = [size], shape[0]
+    for length in reversed(shape[1:]):
+        strides.insert(0, builder.mul(strides[0], length))
+        count = builder.mul(count, length)
+    value = model.get_value_type()(None)
+    for name, part in [("data", data), ("itemsize", size), ("nitems", count)]:
+        value = builder.insert_value(value, part, model.get_field_position(name))
+    for name, parts in [("shape", shape), ("strides", strides)]:
+        for axis, part in enumerate(parts):
+            value = builder.insert_value(value, part, [model.get_field_position(name), axis])
+    return value
+
+
+def _part(context: Any, builder: Any, table: Any, value: Any, name: str, *axis: int) -> Any:
+    return builder.extract_value(value, [context.data_model_manager[table].get_field_position(name), *axis])
+
+
+def _check(context: Any, builder: Any, position: Any, length: Any) -> None:
+    if context.enable_boundscheck:
+        with builder.if_then(builder.icmp_unsigned(">=", position, length), likely=False):
+            context.call_conv.return_user_exc(builder, IndexError, ("index is out of bounds",))
+
+
+def flattened(context: Any, builder: Any, call: Any, args: Any) -> Any:
+    data, count = (_part(context, builder, call.args[0], args[0], name) for name in ("data", "nitems"))
+    return _view(context, builder, call.return_type, data, [count])
+
+
+def run_of(context: Any, builder: Any, array: Any, value: Any, start: Any, count: int) -> Any:
+    """A pointer to `count` entries of a contiguous array."""
+    for position in (start, builder.add(start, _WORD(count - 1))):
+        _check(context, builder, position, _part(context, builder, array, value, "nitems"))
+    return builder.gep(_part(context, builder, array, value, "data"), [start], inbounds=True)
+
+
+def plain_index(operation: Any, context: Any, builder: Any, call: Any, args: Any) -> Any:
+    table, *rest = call.args
+    plain = call.replace(args=(types.Array(table.dtype, table.ndim, table.layout), *rest))
+    return context.get_function(operation, plain)(builder, args)
+
+
+def index(operation: Any, context: Any, builder: Any, call: Any, args: Any) -> Any:
+    """Index by whole numbers, with their meaning in Python. All else, and users' views, are left to Numba."""
+    table, key, *stored = call.args
+    kinds = list(key) if isinstance(key, types.BaseTuple) else [key]
+    element = len(kinds) == table.ndim
+    whole = all(isinstance(kind, types.Integer) for kind in kinds)
+    if table.layout != "C" or not whole or not (element or not (stored or context.enable_nrt)):
+        return plain_index(operation, context, builder, call, args)
+
+    lengths = [_part(context, builder, table, args[0], "shape", axis) for axis in range(table.ndim)]
+    offset = _WORD(0)
+    for axis, (length, kind) in enumerate(itertools.zip_longest(lengths, kinds)):
+        offset = builder.mul(offset, length)
+        if kind is not None:
+            position = builder.extract_value(args[1], axis) if isinstance(key, types.BaseTuple) else args[1]
+            position = context.cast(builder, position, kind, types.int64)
+            if kind.signed:
+                negative = builder.icmp_signed("<", position, _WORD(0))
+                position = builder.select(negative, builder.add(position, length), position)
+            _check(context, builder, position, length)
+            offset = builder.add(offset, position)
+    pointer = builder.gep(_part(context, builder, table, args[0], "data"), [offset], inbounds=True)
+    region = None if context.enable_nrt else f"{table.dtype} table"  # users may view a table as another type
+    if stored:
+        _store(builder, pointer, table.dtype, region, context.cast(builder, args[2], stored[0], table.dtype))
+        return context.get_dummy_value()
+    if element:
+        return _load(builder, pointer, table.dtype, region)
+    return _view(context, builder, call.return_type, pointer, lengths[len(kinds) :])
+
+
+for _kind in (types.Integer, types.BaseTuple):
+    lower_builtin(operator.getitem, Table, _kind)(lambda *call: index(operator.getitem, *call))
+    lower_builtin(operator.setitem, Table, _kind, types.Any)(lambda *call: index(operator.setitem, *call))
