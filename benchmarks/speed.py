@@ -19,7 +19,7 @@ import gymnasium as gym
 import numpy as np
 from peer import rate
 
-from tabular_agents import compare, make_agent
+from tabular_agents import UCBVIBF, UCBQHoeffding, compare, make_agent
 from tabular_agents.registry import AGENTS, DEEP
 from tabular_envs import RegretWrapper, TabularEnv, mdp_of, solve
 
@@ -170,6 +170,23 @@ def exact(args):
         print(f"{name:26}", *ratios)
 
 
+class OwnLearner(UCBQHoeffding):
+    """Outside the package, so that its indices are checked."""
+
+
+class OwnPlanner(UCBVIBF):
+    pass
+
+
+def bounds_checks(args):
+    """The speed of a user's class, over its speed with check_bounds = False. Target 0.67x."""
+    for checked in (OwnLearner, OwnPlanner):
+        unchecked = type("Unchecked", (checked,), {"check_bounds": False})
+        for workload, made in WORKLOADS.items():
+            rates = [rate(via_compare(cls, model(*made)), args.seconds) for cls in (checked, unchecked)]
+            print(f"{checked.__base__.__name__:16} {workload:6} {rates[0] / rates[1]:.2f}x")
+
+
 def least_seconds(work, repeats=3):
     """The first repeat may compile."""
     times = []
@@ -236,7 +253,9 @@ def interfaces(args):
             print(f"  {name:46}", *(f"{x:9.3f}" for x in times), f"{episodes:9,} {seconds:9.1f} {memory:5.0f}")
 
 
-SECTIONS = {f.__name__: f for f in (peers, plain_c, gymnasium_loop, exact, planning, large, start_up, interfaces)}
+SECTIONS = {
+    f.__name__: f for f in (peers, plain_c, gymnasium_loop, exact, bounds_checks, planning, large, start_up, interfaces)
+}
 
 
 def main():

@@ -1,0 +1,103 @@
+"""What each private hook into Numba earns, over its public counterpart. One that earns under a fifth should go.
+
+python benchmarks/hooks.py [AGENT ...]
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+
+import gymnasium as gym
+from numba.extending import intrinsic, overload_attribute, overload_method
+
+from tabular_agents import make_agent
+from tabular_agents.native import hooks
+from tabular_agents.native.struct import Array, Number, Struct
+
+AGENTS = ["ucb-q-hoeffding", "ucbvi-bf", "opsrl"]
+
+
+def with_overloads():
+    """One overload for each name of a field or a method."""
+
+    def field(name):
+        @intrinsic
+        def read(context, struct):
+            def emit(context, builder, call, args):
+                return hooks.read(context, builder, struct, args[0], name)
+
+            return hooks.attribute_type(struct, name)(struct), emit
+
+        overload_attribute(hooks.StructType, name, jit_options=options)(lambda struct: lambda struct: read(struct))
+
+    def method(name):
+        @overload_method(hooks.StructType, name, strict=False, jit_options=options)
+        def resolve(struct, *args):
+            return hooks.prepared(getattr(struct.layout.cls, name).function, (struct,))
+
+    def subclasses(cls):
+        return [cls, *(inner for child in cls.__subclasses__() for inner in subclasses(child))]
+
+    options = {"forceinline": True, "error_model": "numpy", "_nrt": False}
+    members = [item for cls in subclasses(Struct) for item in vars(cls).items()]
+    fields = {name for name, member in members if isinstance(member, Array | Number)}
+    methods = {name for name, member in members if hasattr(member, "function")}
+    plain = fields ^ methods  # a name that is both keeps its template
+    plain -= {name for name, member in members if hasattr(member, "kind")} | {"describe"}
+    for name in plain:
+        (field if name in fields else method)(name)
+    resolve = hooks.Attributes.generic_resolve
+    hooks.Attributes.generic_resolve = lambda self, struct, name: None if name in plain else resolve(self, struct, name)
+
+
+def with_runtime():
+    options = hooks.options
+    hooks.options = lambda function: options(function) | {"_nrt": True}
+
+
+WITHOUT = {
+    "nothing": lambda: None,
+    "templates": with_overloads,
+    "link-only code": lambda: setattr(hooks, "LinkOnly", lambda *arguments: None),
+    "no runtime": with_runtime,
+    "our iterator": lambda: setattr(hooks, "counting", range),
+    "our indexing": lambda: setattr(hooks, "index", hooks.plain_index),
+}
+
+
+def measure(hook, name):
+    """CPU seconds to compile, and then for a step on RiverSwim and on a grid."""
+    agent = make_agent(name, gym.make("RiverSwim-v0"), seed=0)
+    WITHOUT[hook]()
+    times = [seconds(agent, 20)]
+    for env in (gym.make("RiverSwim-v0"), gym.make("NoisyGrid-v0", rows=20, columns=20, horizon=50)):
+        steps = 2_000_000 if "-q-" in name else 500_000 if env.observation_space.n == 6 else 5000
+        times.append(min(seconds(make_agent(name, env, seed=0), steps) for _ in range(3)))
+    return times
+
+
+def seconds(agent, steps):
+    began = time.process_time()
+    agent.learn(steps)
+    return time.process_time() - began
+
+
+def in_a_new_process(hook, name):
+    with tempfile.TemporaryDirectory() as cache:
+        command = [sys.executable, __file__, "--measure", hook, name]
+        return json.loads(subprocess.check_output(command, env=os.environ | {"NUMBA_CACHE_DIR": cache}))
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--measure"]:
+        print(json.dumps(measure(*sys.argv[2:])))
+    else:
+        print(f"Time without a hook, over the time with it\n{'':34}{'compile':>8}{'river':>8}{'grid':>8}")
+        for name in sys.argv[1:] or AGENTS:
+            with_all = in_a_new_process("nothing", name)
+            for hook in [*WITHOUT][1:]:
+                ratios = (x / y for x, y in zip(in_a_new_process(hook, name), with_all, strict=True))
+                print(f"{name:18}{hook:16}" + "".join(f"{ratio:8.2f}" for ratio in ratios), flush=True)
