@@ -50,6 +50,7 @@ from .one_step.euler_gp import EULERGP as EULERGP
 from .one_step.rtdp import RTDP as RTDP
 from .one_step.ucbvi_gp import UCBVIGP as UCBVIGP
 from .one_step.ucrl2_gp import UCRL2GP as UCRL2GP
+from .randomised.gaussian_psrl import GaussianPSRL as GaussianPSRL
 from .randomised.opsrl import OPSRL as OPSRL
 from .randomised.psrl import PSRL as PSRL
 from .randomised.rlsvi import RLSVI as RLSVI

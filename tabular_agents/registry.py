@@ -39,6 +39,7 @@ AGENTS = {
     "ucbvi-gp": Entry("one_step.ucbvi_gp:UCBVIGP", ONE_STEP, "UCBVI's index at the visited state alone"),
     "euler-gp": Entry("one_step.euler_gp:EULERGP", ONE_STEP, "EULER's index at the visited state alone"),
     "psrl": Entry("randomised.psrl:PSRL", RANDOMISED, "Solves one model drawn from the posterior in each episode"),
+    "gaussian-psrl": Entry("randomised.gaussian_psrl:GaussianPSRL", RANDOMISED, "The posterior mean, plus noise"),
     "opsrl": Entry("randomised.opsrl:OPSRL", RANDOMISED, "Backs up the best of several optimistic posterior draws"),
     "rlsvi": Entry("randomised.rlsvi:RLSVI", RANDOMISED, "Value iteration with Gaussian noise for a bonus"),
     "randql": Entry("model_free.randql:RandQL", RANDOMISED, "An ensemble of Q-learners with random step sizes"),
