@@ -312,7 +312,7 @@ def _field(name: str, slot: int, ours: bool, annotation: Any) -> Field | None:
         return Part(name, slot, ours, annotation)
     if annotation is Size or (isinstance(annotation, type) and annotation in _CODES):
         return Number(name, slot, ours, _CODES[annotation], annotation is Size)
-    if get_origin(annotation) is Annotated and get_origin(get_args(annotation)[0]) is np.ndarray:
+    if get_origin(annotation) is Annotated and get_origin(get_args(annotation)[0]) in (np.ndarray, NDArray):
         _, dtype, ndim = get_args(annotation)
         return Array(name, slot, ours, np.dtype(dtype), ndim)
     return None
