@@ -1,5 +1,7 @@
 """Compiled code means what the same Python means."""
 
+from types import ModuleType
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 from tabular_agents import Floats2, Formula, compiled, formula
 from tabular_agents.native import sources
 from tabular_agents.native.compiler import call, interpreted
+from tabular_agents.native.messages import CompileError
 from tabular_agents.native.struct import Struct
 
 pytestmark = pytest.mark.xdist_group("maths")
@@ -48,10 +51,47 @@ def test_a_parents_method_is_called_in_the_ordinary_way(cls, expected):
         assert cls().digits(9) == expected
 
 
+def typed(body):
+    names = {"Left": Left, "compiled": compiled, "tasks": ModuleType("tasks")}
+    names["tasks"].Left = Left
+    exec("class Typed(Left):\n @compiled\n def digits(self, x):\n  " + body.replace("\n", "\n  "), names)
+    return names["Typed"]()
+
+
 def test_super_needs_no_source():
-    names = {"Left": Left, "compiled": compiled}
-    exec("class Typed(Left):\n @compiled\n def digits(self, x): return -super().digits(x)", names)
-    assert names["Typed"]().digits(9) == -921
+    assert typed("return -super().digits(x)").digits(9) == -921
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return super().digits(x=x)",
+        "return super().digits(super().digits(x))",
+        "return x + (super().digits(x) if x > 0 else super().own())",
+        "for i in range(2):\n x = super().digits(x + i)\nreturn x",
+        "return super().digits(sum([self.own() + i for i in range(x)]))",
+        "return super(Left, self).digits(x)",
+        "return super(tasks.Left, self).digits(x) - super().digits(x)",
+    ],
+)
+def test_super_means_the_same_in_the_bytecode_of_every_python(body):
+    struct = typed(body)
+    with interpreted():
+        expected = struct.digits(9)
+    assert struct.digits(9) == expected
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return super().digits(*(x,))",
+        "method = super().digits\nreturn method(x)",
+        "other = self\nreturn super(Left, other).digits(x)",
+    ],
+)
+def test_any_other_use_of_super_is_refused(body):
+    with pytest.raises(CompileError, match=r"(?i)super"):
+        typed(body).digits(9)
 
 
 @formula
