@@ -1,5 +1,7 @@
 """`tabular-regret list`."""
 
+from gymnasium.envs.registration import find_highest_version
+
 from tabular_agents.registry import AGENTS
 from tabular_envs import env_options, list_envs
 
@@ -11,7 +13,8 @@ def command() -> None:
     for env_id, description in list_envs().items():
         print(f"  {env_id:{width}}{description}")
         print(f"  {'':{width}}  {' '.join(f'{name}={value}' for name, value in env_options(env_id).items())}")
-    print("  Also Gymnasium's FrozenLake-v1, Taxi-v4 and CliffWalking-v1, and your own .csv or .npz file.")
+    lake, taxi, cliff = (f"{x}-v{find_highest_version(None, x)}" for x in ("FrozenLake", "Taxi", "CliffWalking"))
+    print(f"  Also Gymnasium's {lake}, {taxi} and {cliff}, and your own .csv or .npz file.")
     for family in dict.fromkeys(entry.family for entry in AGENTS.values()):
         print(f"\nAgents: {family}")
         for name, entry in AGENTS.items():

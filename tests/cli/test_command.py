@@ -11,6 +11,7 @@ from tabular_agents.cli import main, options
 from tabular_agents.experiments.running import one_run
 from tabular_agents.registry import AGENTS
 from tabular_envs import list_envs
+from tests.envs.support import CLIFF, TAXI, needs_fickle_taxi
 from tests.experiments.support import contents, spawn
 
 QUICK = "compare RiverSwim-v0 -a psrl,random --episodes 20 --seeds 2"
@@ -39,7 +40,8 @@ def command(tmp_path, monkeypatch, capsys):
             main(shlex.split(line))
         code = ending.value.code
         assert (1 if isinstance(code, str) else code) == status, code
-        return "".join(capsys.readouterr()) + (code if isinstance(code, str) else "")
+        out, err = capsys.readouterr()  # the notice of compiling, if the cache is cold, must not come last
+        return err + out + (code if isinstance(code, str) else "")
 
     return run
 
@@ -71,13 +73,17 @@ def test_the_default_folder_resumes_the_same_and_never_touches_anything_else(com
 
 def test_files_and_toy_text_ids(command, unplotted):
     Path("machine.csv").write_text(MACHINE)
-    command("compare machine.csv CliffWalking-v1 -a random --horizon 14 --regret exact --episodes 4 --seeds 1 --out x")
+    command(f"compare machine.csv {CLIFF} -a random --horizon 14 --regret exact --episodes 4 --seeds 1 --out x")
     runs = load_results("x").runs()
     assert runs["optimal_value"].tolist() == [7, -13]
     assert (
         runs["regret"][1]
-        == compare("CliffWalking-v1", "random", horizon=14, regret="exact", episodes=4, seeds=1).curves("random")[0, -1]
+        == compare(CLIFF, "random", horizon=14, regret="exact", episodes=4, seeds=1).curves("random")[0, -1]
     )
+
+
+def test_the_list_names_the_toy_text_ids_of_the_installed_gymnasium(command):
+    assert f"FrozenLake-v1, {TAXI} and {CLIFF}," in command("list")
 
 
 def test_describe(command):
@@ -160,10 +166,10 @@ def test_a_failing_run_is_named_and_sets_the_status(command, monkeypatch, unplot
         (f"{QUICK} --jobs 2 --scheduler 127.0.0.1:0", "--jobs does nothing"),
         ("leaderboard --quick --half tuning --episodes 1 --seeds 1 -a random", "--quick does nothing"),
         ("compare FrozenLake-v1 -e slippery=false", "slippery"),
-        ("compare Taxi-v4 -e fickle_passenger=true", "fickle"),
+        pytest.param(f"compare {TAXI} -e fickle_passenger=true", "fickle", marks=needs_fickle_taxi),
         ("compare MountainCar-v0", "not tabular"),
         ("compare absent.csv --horizon 5", "absent.csv: No such file"),
-        ("describe CliffWalking-v1", "give a horizon"),
+        (f"describe {CLIFF}", "give a horizon"),
         ("run absent.toml", "absent.toml: No such file"),
         ("report .", "not a results folder"),
     ],

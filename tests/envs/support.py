@@ -5,12 +5,17 @@ import inspect
 import gymnasium as gym
 import pytest
 from gymnasium.envs.registration import load_env_creator
+from gymnasium.envs.toy_text import TaxiEnv
 
 _EARLIER = {
     "Taxi-v4": ("Taxi-v3", {}),
     "CliffWalking-v1": ("CliffWalking-v0", {}),
     "CliffWalkingSlippery-v1": ("CliffWalking-v0", {"is_slippery": True}),
 }
+TAXI, CLIFF = (env_id if env_id in gym.registry else _EARLIER[env_id][0] for env_id in ("Taxi-v4", "CliffWalking-v1"))
+needs_fickle_taxi = pytest.mark.skipif(
+    "fickle_passenger" not in inspect.signature(TaxiEnv).parameters, reason="this Taxi has no fickle passenger"
+)
 
 
 def make(env_id, **options):

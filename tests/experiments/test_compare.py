@@ -17,6 +17,7 @@ from tabular_agents.experiments.running.record import MOST_POINTS, Run, kept_epi
 from tabular_envs import MDP, RegretWrapper, TabularEnv, evaluate, mdp_of, planning, save_mdp
 from tabular_envs.models.chains import river_swim
 from tabular_envs.models.random import dirichlet_mdp
+from tests.envs.support import CLIFF, TAXI, needs_fickle_taxi
 from tests.experiments.support import Dice, Faulty, Forwarding, numbers
 
 
@@ -42,7 +43,7 @@ def stepped(name):
 @pytest.mark.parametrize("kind", ["gap", "realized", "exact"])
 @pytest.mark.parametrize(
     ("env_id", "horizon"),
-    [("RiverSwim-v0", 20), ("StochasticChain-v0", 10), ("FrozenLake-v1", 12), ("CliffWalking-v1", 15), ("Taxi-v4", 9)],
+    [("RiverSwim-v0", 20), ("StochasticChain-v0", 10), ("FrozenLake-v1", 12), (CLIFF, 15), (TAXI, 9)],
 )
 def test_a_run_is_the_users_own_loop_in_either_loop(env_id, horizon, kind):
     agents = {"compiled": "ucb-q-hoeffding", "stepped": stepped("ucb-q-hoeffding")}
@@ -235,10 +236,9 @@ def test_a_draw_that_ignores_its_seed_is_caught():
     ("change", "message"),
     [
         ({"env": "RiverSwim"}, "did you mean 'RiverSwim-v0'"),
-        ({"env": "Taxi-v3"}, "did you mean 'Taxi-v4'"),
+        ({"env": "Taxi-v2"}, f"did you mean '{TAXI}'"),
         ({"env": "CartPole-v1"}, "not tabular"),
-        ({"env": "CliffWalking-v1"}, "give a horizon"),
-        ({"env": gym.make("Taxi-v4", fickle_passenger=True)}, "fickle"),
+        ({"env": CLIFF}, "give a horizon"),
         ({"env": gym.wrappers.ClipReward(gym.make("RiverSwim-v0"), 0, 0.5)}, "alters the rewards"),
         ({"env": np.eye(2)}, "must be an id, a file, an MDP or a gymnasium.Env"),
         ({"env": [MDP(np.ones((1, 1, 1)), [[0]], 1)] * 2}, "listed 2 times"),
@@ -268,6 +268,12 @@ def test_bad_input_is_named_before_any_work(change, message, tmp_path, monkeypat
     with pytest.raises((TypeError, ValueError), match=message):
         compare(**arguments | change)
     assert not (tmp_path / "out").exists()
+
+
+@needs_fickle_taxi
+def test_so_is_a_model_that_is_not_what_is_played(tmp_path, monkeypatch):
+    change = {"env": gym.make(TAXI, fickle_passenger=True)}
+    test_bad_input_is_named_before_any_work(change, "fickle", tmp_path, monkeypatch)
 
 
 @given(st.integers(1, 10**15))
