@@ -3,6 +3,8 @@
 python benchmarks/hooks.py [AGENT ...]
 """
 
+import collections
+import inspect
 import json
 import os
 import subprocess
@@ -15,6 +17,7 @@ from numba.extending import intrinsic, overload_attribute, overload_method
 
 from tabular_agents import make_agent
 from tabular_agents.native import hooks
+from tabular_agents.native.compiler import Method
 from tabular_agents.native.struct import Array, Number, Struct
 
 AGENTS = ["ucb-q-hoeffding", "ucbvi-bf", "opsrl"]
@@ -31,26 +34,31 @@ def with_overloads():
 
             return hooks.attribute_type(struct, name)(struct), emit
 
-        overload_attribute(hooks.StructType, name, jit_options=options)(lambda struct: lambda struct: read(struct))
+        counted = options | {"_nrt": True}  # or it may not return an array
+        overload_attribute(hooks.StructType, name, jit_options=counted)(lambda struct: lambda struct: read(struct))
 
     def method(name):
-        @overload_method(hooks.StructType, name, strict=False, jit_options=options)
         def resolve(struct, *args):
             return hooks.prepared(getattr(struct.layout.cls, name).function, (struct,))
+
+        resolve.__signature__ = inspect.signature(uses[name][0].function)
+        overload_method(hooks.StructType, name, strict=False, jit_options=options)(resolve)
 
     def subclasses(cls):
         return [cls, *(inner for child in cls.__subclasses__() for inner in subclasses(child))]
 
-    options = {"forceinline": True, "error_model": "numpy", "_nrt": False}
-    members = [item for cls in subclasses(Struct) for item in vars(cls).items()]
-    fields = {name for name, member in members if isinstance(member, Array | Number)}
-    methods = {name for name, member in members if hasattr(member, "function")}
-    plain = fields ^ methods  # a name that is both keeps its template
-    plain -= {name for name, member in members if hasattr(member, "kind")} | {"describe"}
-    for name in plain:
+    options, uses = {"forceinline": True, "error_model": "numpy", "_nrt": False}, collections.defaultdict(list)
+    for cls in subclasses(Struct):
+        for name, member in vars(cls).items():
+            uses[name].append(member)
+    # A name that means several kinds of thing has no simple overload, and keeps its template.
+    fields = {name for name, members in uses.items() if all(isinstance(x, Array | Number) for x in members)}
+    methods = {name for name, members in uses.items() if all(isinstance(x, Method) for x in members)}
+    methods = {name for name in methods if len({x.function.__code__.co_argcount for x in uses[name]}) == 1}
+    for name in fields | methods:
         (field if name in fields else method)(name)
-    resolve = hooks.Attributes.generic_resolve
-    hooks.Attributes.generic_resolve = lambda self, struct, name: None if name in plain else resolve(self, struct, name)
+    template, replaced = hooks.Attributes.generic_resolve, fields | methods
+    hooks.Attributes.generic_resolve = lambda self, x, name: None if name in replaced else template(self, x, name)
 
 
 def with_runtime():

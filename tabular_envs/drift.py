@@ -15,6 +15,8 @@ _STAKES = np.append([0.95, 0.85], 0.5 ** (np.arange(1, 45) / 2))
 _PENALTIES = -np.log1p(-_STAKES) - _STAKES
 _EVIDENCE = math.log(3 * len(_STAKES) / FALSE_ALARMS)  # a third each for the two signs and for the ratio
 _RATIO_STAKE = 0.25
+_CHUNK = 8192
+"""Episodes whose arrays stay in the processor's cache."""
 
 
 class Drift:
@@ -43,11 +45,13 @@ class Drift:
 
     def add(self, gap: ArrayLike, exact: ArrayLike) -> None:
         """Take in one episode, or arrays of consecutive ones. Raises ValueError once the drift is beyond chance."""
-        gaps, exacts = np.array(gap, float, ndmin=1) / self._unit, np.array(exact, float, ndmin=1) / self._unit
+        gaps, exacts = np.atleast_1d(np.asarray(gap, float)), np.atleast_1d(np.asarray(exact, float))
         if gaps.ndim != 1 or gaps.shape != exacts.shape:
             raise ValueError("gap and exact must be two numbers, or one-dimensional and of equal length")
-        if not gaps.size:
-            return
+        for first in range(0, gaps.size, _CHUNK):
+            self._add(gaps[first : first + _CHUNK] / self._unit, exacts[first : first + _CHUNK] / self._unit)
+
+    def _add(self, gaps: np.ndarray, exacts: np.ndarray) -> None:
         played, total, drift, squares, winnings = self.sums.tolist()
         differences = gaps - exacts
         drifts = drift + differences.cumsum()

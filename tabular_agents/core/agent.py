@@ -91,13 +91,15 @@ class Agent(Learner):
             self._notice_changes()
         while (action := self._call("_act", s)) == CROWDED:
             self._grow()
-        return checks.index("the agent's action", action, self._problem.n_actions)
+        size = self._problem.n_actions
+        return action if 0 <= action < size else checks.index("the agent's action", action, size)
 
     def observe(self, obs: Any, action: Any, reward: float, next_obs: Any, terminated: bool, truncated: bool) -> None:
         """Report a step. The agent learns from an episode's steps when it ends."""
         problem = self._problem
         s, h = self._locate(obs)
-        a = checks.index("action", action, problem.n_actions)
+        size = problem.n_actions
+        a = action if type(action) is int and 0 <= action < size else checks.index("action", action, size)
         s_next = self._state(next_obs)
         if type(reward) is not float or not problem.reward_range[0] <= reward <= problem.reward_range[1]:
             reward = self._checked_reward(reward)
@@ -243,7 +245,8 @@ class Agent(Learner):
             if np.shape(obs) != (2,):
                 raise ValueError(f"an observation must be a pair (state, step), not {obs!r}")
             obs = obs[0]
-        return checks.index("state", obs, self._problem.n_states)
+        size = self._problem.n_states
+        return obs if type(obs) is int and 0 <= obs < size else checks.index("state", obs, size)
 
     def _locate(self, obs: Any) -> tuple[int, int]:
         """The state and step of an observation, which must follow on from the last one."""

@@ -23,7 +23,7 @@ class ExactRecorder(PolicyRecorder):
     """The sum, over the (h, s) that the policy reaches, of its occupancy times its mean gap.
 
     The occupancies are kept, and pushed forward again only from the first step at which the policy has changed.
-    A user's agent is checked at each step. Whoever takes the figures must also pass them through a `Drift`.
+    A user's agent is checked at each step, and whoever takes its figures must also pass them through a `Drift`.
     """
 
     columns = ("exact",)

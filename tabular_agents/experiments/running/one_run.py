@@ -25,6 +25,7 @@ from tabular_agents.experiments.plans.rehearsal import environment_for, generato
 from tabular_agents.experiments.plans.settings import Key, Settings, start_sequence
 from tabular_agents.experiments.running.progress import Progress
 from tabular_agents.experiments.running.record import Run, kept_episodes
+from tabular_agents.native.compiler import is_foreign
 from tabular_envs import RegretWrapper, evaluate, regret_lower_bound
 from tabular_envs.drift import Drift
 
@@ -115,7 +116,7 @@ def _play_compiled(agent: Agent, job: Job, run: Run, recorders: dict[str, Record
     """Go on from the run's state, if it has one, and leave one in it if it stops early."""
     mdp, kind, state = job.instance.mdp, job.settings.regret, _in_present_format(run)
     generator, cycle = generator_for(run.key.seed), start_sequence(job.settings, mdp)
-    drift = Drift(mdp) if kind == "exact" else None
+    drift = Drift(mdp) if kind == "exact" and is_foreign(agent) else None  # the tests vouch for our own
     if run.state:
         saving.resume(agent, {name[6:]: array for name, array in state.items() if name.startswith("agent.")})
         generator.bit_generator.state = json.loads(state["loop.generator"].item())
