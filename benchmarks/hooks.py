@@ -1,5 +1,7 @@
 """What each private hook into Numba earns, over its public counterpart. One that earns under a fifth should go.
 
+The last row is no private hook, but the indexing in native/tables.py.
+
 python benchmarks/hooks.py [AGENT ...]
 """
 
@@ -16,7 +18,7 @@ import gymnasium as gym
 from numba.extending import intrinsic, overload_attribute, overload_method
 
 from tabular_agents import make_agent
-from tabular_agents.native import hooks
+from tabular_agents.native import hooks, tables
 from tabular_agents.native.compiler import Method
 from tabular_agents.native.struct import Array, Number, Struct
 
@@ -72,7 +74,7 @@ WITHOUT = {
     "link-only code": lambda: setattr(hooks, "LinkOnly", lambda *arguments: None),
     "no runtime": with_runtime,
     "our iterator": lambda: setattr(hooks, "counting", range),
-    "our indexing": lambda: setattr(hooks, "index", hooks.plain_index),
+    "our indexing": lambda: setattr(tables, "index", tables.plain_index),
 }
 
 

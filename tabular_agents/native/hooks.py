@@ -1,21 +1,18 @@
 """How Numba sees a struct. This is the only file that uses parts of Numba which are not public.
 
-Each of the five hooks has a public counterpart, and stays for as long as `benchmarks/hooks.py` shows that it saves a
+Each of the four hooks has a public counterpart, and stays for as long as `benchmarks/hooks.py` shows that it saves a
 fifth of the time to run or to compile:
 
 - Fields and calls are typed by templates, not by one overload each.
 - A function that is only linked into its callers is optimised once, there.
 - The library's functions do without Numba's runtime, which counts references.
 - The library's loops count with an iterator of our own.
-- Tables are indexed by a few instructions of our own.
 """
 
 import contextvars
 import functools
 import hashlib
 import inspect
-import itertools
-import operator
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -34,7 +31,6 @@ from numba.extending import (
     NativeValue,
     infer_getattr,
     lower_builtin,
-    lower_cast,
     lower_getattr_generic,
     lower_setattr_generic,
     models,
@@ -47,6 +43,7 @@ from numba.extending import (
 from tabular_agents.native import sources
 from tabular_agents.native.parents import without_super
 from tabular_agents.native.struct import Array, Layout, Number, Part, Struct, StructClass
+from tabular_agents.native.tables import Table, load_value, store_value, view
 
 _WORD = ir.IntType(64)
 
@@ -137,24 +134,6 @@ def _slot(builder: Any, struct: Any, slot: int, held: Any) -> Any:
     return builder.bitcast(builder.gep(struct, [_WORD(slot)], inbounds=True), held.as_pointer())
 
 
-def _load(builder: Any, pointer: Any, kind: Any, region: str | None) -> Any:
-    value = _within(builder, builder.load(pointer), region)
-    return builder.trunc(value, ir.IntType(1)) if kind == types.boolean else value
-
-
-def _store(builder: Any, pointer: Any, kind: Any, region: str | None, value: Any) -> None:
-    value = builder.zext(value, ir.IntType(8)) if kind == types.boolean else value
-    _within(builder, builder.store(value, pointer), region)
-
-
-def _within(builder: Any, access: Any, region: str | None) -> Any:
-    """Tell LLVM that an access cannot touch other regions, so that a write to a table leaves numbers in registers."""
-    if region is not None:
-        node = builder.module.add_metadata([region, builder.module.add_metadata(["struct"]), _WORD(0)])
-        access.set_metadata("tbaa", builder.module.add_metadata([node, node, _WORD(0)]))
-    return access
-
-
 @lower_getattr_generic(StructType)
 def read(context: Any, builder: Any, struct: StructType, pointer: Any, name: str) -> Any:
     found, kind = struct.layout.cls._fields[name], attribute_type(struct, name)
@@ -174,10 +153,10 @@ def read(context: Any, builder: Any, struct: StructType, pointer: Any, name: str
     if isinstance(found, Number) and found.fixed:
         return size(0, 2**32)
     if isinstance(found, Number):
-        return _load(builder, _slot(builder, pointer, found.slot, context.get_data_type(kind)), kind, name)
+        return load_value(builder, _slot(builder, pointer, found.slot, context.get_data_type(kind)), kind, name)
     if isinstance(found, Array):
         data = fixed(0, context.get_data_type(kind.dtype).as_pointer())
-        return _view(context, builder, kind, data, [size(1 + axis, 2**48) for axis in range(found.ndim)])
+        return view(context, builder, kind, data, [size(1 + axis, 2**48) for axis in range(found.ndim)])
     return fixed(0, _WORD.as_pointer()) if isinstance(kind, StructType) else context.get_dummy_value()
 
 
@@ -187,7 +166,7 @@ def _write(context: Any, builder: Any, call: Any, args: Any, name: str) -> None:
     if not isinstance(found, Number) or found.fixed:
         raise TypingError(f"only Python may set {name!r}")
     pointer = _slot(builder, args[0], found.slot, context.get_data_type(kind))
-    _store(builder, pointer, kind, name, context.cast(builder, args[1], call.args[1], kind))
+    store_value(builder, pointer, kind, name, context.cast(builder, args[1], call.args[1], kind))
 
 
 # Calls
@@ -337,103 +316,3 @@ def _advance(context: Any, builder: Any, call: Any, args: Any, result: Any) -> N
     )
     result.yield_(value)
     builder.store(builder.add(value, step, flags=["nsw"]), cells[0])
-
-
-# Tables
-
-
-class Table(types.Array):
-    """A field's array."""
-
-    def __init__(self, dtype: Any, ndim: int, layout: str) -> None:
-        super().__init__(dtype, ndim, layout, name=f"table({dtype}, {ndim}d, {layout})")
-
-    def copy(self, dtype: Any = None, ndim: Any = None, layout: Any = None, readonly: Any = None) -> "Table":
-        array = super().copy(dtype, ndim, layout)
-        return Table(array.dtype, array.ndim, array.layout)
-
-
-register_model(Table)(models.ArrayModel)
-for _kinds in [(Table, types.Array), (types.Array, Table), (Table, Table)]:
-    lower_cast(*_kinds)(lambda context, builder, source, target, value: value)
-
-
-def _view(context: Any, builder: Any, table: Any, data: Any, shape: list[Any]) -> Any:
-    """A contiguous array over memory that Python owns."""
-    model = context.data_model_manager[table]
-    size = _WORD(context.get_abi_sizeof(data.type.pointee))
-    strides, count = [size], shape[0]
-    for length in reversed(shape[1:]):
-        strides.insert(0, builder.mul(strides[0], length))
-        count = builder.mul(count, length)
-    value = model.get_value_type()(None)
-    for name, part in [("data", data), ("itemsize", size), ("nitems", count)]:
-        value = builder.insert_value(value, part, model.get_field_position(name))
-    for name, parts in [("shape", shape), ("strides", strides)]:
-        for axis, part in enumerate(parts):
-            value = builder.insert_value(value, part, [model.get_field_position(name), axis])
-    return value
-
-
-def _part(context: Any, builder: Any, table: Any, value: Any, name: str, *axis: int) -> Any:
-    return builder.extract_value(value, [context.data_model_manager[table].get_field_position(name), *axis])
-
-
-def _check(context: Any, builder: Any, position: Any, length: Any) -> None:
-    if context.enable_boundscheck:
-        with builder.if_then(builder.icmp_unsigned(">=", position, length), likely=False):
-            context.call_conv.return_user_exc(builder, IndexError, ("index is out of bounds",))
-
-
-def flattened(context: Any, builder: Any, call: Any, args: Any) -> Any:
-    data, count = (_part(context, builder, call.args[0], args[0], name) for name in ("data", "nitems"))
-    return _view(context, builder, call.return_type, data, [count])
-
-
-def run_of(context: Any, builder: Any, array: Any, value: Any, start: Any, count: int) -> Any:
-    """A pointer to `count` entries of a contiguous array."""
-    for position in (start, builder.add(start, _WORD(count - 1))):
-        _check(context, builder, position, _part(context, builder, array, value, "nitems"))
-    return builder.gep(_part(context, builder, array, value, "data"), [start], inbounds=True)
-
-
-def plain_index(operation: Any, context: Any, builder: Any, call: Any, args: Any) -> Any:
-    table, *rest = call.args
-    plain = call.replace(args=(types.Array(table.dtype, table.ndim, table.layout), *rest))
-    return context.get_function(operation, plain)(builder, args)
-
-
-def index(operation: Any, context: Any, builder: Any, call: Any, args: Any) -> Any:
-    """Index by whole numbers, with their meaning in Python. All else, and users' views, are left to Numba."""
-    table, key, *stored = call.args
-    kinds = list(key) if isinstance(key, types.BaseTuple) else [key]
-    element = len(kinds) == table.ndim
-    whole = all(isinstance(kind, types.Integer) for kind in kinds)
-    if table.layout != "C" or not whole or not (element or not (stored or context.enable_nrt)):
-        return plain_index(operation, context, builder, call, args)
-
-    lengths = [_part(context, builder, table, args[0], "shape", axis) for axis in range(table.ndim)]
-    offset = _WORD(0)
-    for axis, (length, kind) in enumerate(itertools.zip_longest(lengths, kinds)):
-        offset = builder.mul(offset, length)
-        if kind is not None:
-            position = builder.extract_value(args[1], axis) if isinstance(key, types.BaseTuple) else args[1]
-            position = context.cast(builder, position, kind, types.int64)
-            if kind.signed:
-                negative = builder.icmp_signed("<", position, _WORD(0))
-                position = builder.select(negative, builder.add(position, length), position)
-            _check(context, builder, position, length)
-            offset = builder.add(offset, position)
-    pointer = builder.gep(_part(context, builder, table, args[0], "data"), [offset], inbounds=True)
-    region = None if context.enable_nrt else f"{table.dtype} table"  # users may view a table as another type
-    if stored:
-        _store(builder, pointer, table.dtype, region, context.cast(builder, args[2], stored[0], table.dtype))
-        return context.get_dummy_value()
-    if element:
-        return _load(builder, pointer, table.dtype, region)
-    return _view(context, builder, call.return_type, pointer, lengths[len(kinds) :])
-
-
-for _kind in (types.Integer, types.BaseTuple):
-    lower_builtin(operator.getitem, Table, _kind)(lambda *call: index(operator.getitem, *call))
-    lower_builtin(operator.setitem, Table, _kind, types.Any)(lambda *call: index(operator.setitem, *call))

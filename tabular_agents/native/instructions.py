@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from tabular_agents.native import hooks, sources
+from tabular_agents.native import sources, tables
 
 LANES = 4
 
@@ -60,7 +60,7 @@ def _primitive(emit: Callable[..., Any], signature: Callable[..., Any]) -> Calla
 
 
 def _emit_load(context: Any, builder: Any, call: Any, args: Any) -> Any:
-    first = hooks.run_of(context, builder, call.args[0], args[0], args[1], LANES)
+    first = tables.run_of(context, builder, call.args[0], args[0], args[1], LANES)
     return builder.load(builder.bitcast(first, _VECTOR.as_pointer()), align=8)
 
 
@@ -127,7 +127,7 @@ def multiply_add(x: Any, y: Any, z: Any) -> tuple[Any, Any]:
     return np.uint64(high), np.uint64(low)
 
 
-@_primitive(hooks.flattened, lambda table: table.copy(ndim=1)(table))
+@_primitive(tables.flattened, lambda table: table.copy(ndim=1)(table))
 def flat(table: Any) -> Any:
     """A one-dimensional view of a field's array, or of a row of it. Numba's own `ravel` needs its runtime."""
     return table.reshape(-1)
