@@ -38,7 +38,7 @@ def measure(name: str, env: gym.Env) -> tuple[float, float]:
     agent = make_agent(name, env, seed=0, episodes=10**8)
     agent.restore(agent.arrays())  # the copy touches every page, which would otherwise be timed
     loop = Loop(agent, mdp_of(env), np.random.default_rng(0))
-    list(loop.play(1))  # compiles
+    loop.play(lambda batch, steps: None, 1)  # compiles
     return agent.nbytes / (HORIZON * agent.n_states * N_ACTIONS), seconds_per_step(loop)
 
 

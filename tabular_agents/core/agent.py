@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabular_agents.core import learning, mistakes, saving
+from tabular_agents.core.clock import OMITTED, StepFinder, clock_of
 from tabular_agents.core.learner import CROWDED, Learner
-from tabular_agents.core.predicting import OMITTED, StepFinder
 from tabular_agents.core.problem import problem_of
 from tabular_agents.core.stepping import own_global_generators
 from tabular_agents.native import sources
@@ -72,6 +72,7 @@ class Agent(Learner):
         rng = Stream(np.random.PCG64(self._seeds(_ACTING)))
         super().__init__(problem, rng, planned, preset, options | {"step_dependent": step_dependent})
         self._awaited: Any = None  # in mid-episode, the state and step that must be observed next
+        self._clock: Any = None  # that of its environment, if this is the one being stepped
         self._step_finder = StepFinder(problem)
         with own_global_generators(seed) if theirs and seed is not None else contextlib.nullcontext():
             self.setup(**self.options)
@@ -89,6 +90,8 @@ class Agent(Learner):
         s, h = self._locate(obs)
         if not h:
             self._notice_changes()
+        elif self._clock is not None and getattr(*self._clock) == 0:
+            raise ValueError(f"the environment was reset at step {h}: call agent.reset() if you abandon an episode")
         while (action := self._call("_act", s)) == CROWDED:
             self._grow()
         size = self._problem.n_actions
@@ -119,6 +122,9 @@ class Agent(Learner):
         self._awaited = None if over else (s_next, h + 1)
         if over:
             self._inspect()
+        elif not h:
+            clock = clock_of(self.env)
+            self._clock = clock if clock is not None and getattr(*clock) == 1 else None
 
     def reset(self) -> None:
         """Say that the current episode was abandoned. Its steps are learnt from."""
@@ -191,7 +197,7 @@ class Agent(Learner):
         return copy.deepcopy(self, {id(self.env): self.env})
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_snapshot": None}
+        return super().__getstate__() | {"_snapshot": None, "_clock": None}
 
     def __repr__(self) -> str:
         options = "".join(f", {name}={value!r}" for name, value in self.options.items())

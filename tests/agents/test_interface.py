@@ -81,6 +81,17 @@ def test_an_abandoned_episode_must_be_announced_and_is_learnt_from():
         assert (agent.counts.sum(), agent.episodes_done) == (1, 1)
 
 
+@pytest.mark.parametrize("env_id", ["RiverSwim-v0", "FrozenLake-v1"])
+def test_a_reset_into_the_expected_state_is_seen_too(env_id):
+    agent = UCBVICH(env := gym.make(env_id), seed=0)
+    obs, _ = env.reset(seed=0)
+    next_obs, reward, *_ = env.step(0)
+    agent.observe(obs, 0, reward, next_obs, False, False)
+    assert env.reset()[0] == next_obs
+    with pytest.raises(ValueError, match="reset at step 1"):
+        agent.act(next_obs)
+
+
 def test_an_agents_stream_is_not_its_environments():
     assert UCBVICH(river(), seed=4).rng.random() != np.random.default_rng(4).random()
 

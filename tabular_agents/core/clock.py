@@ -1,4 +1,4 @@
-"""The step that `Agent.predict` is asked about, where the observation does not show it."""
+"""Telling the step where the observation does not show it."""
 
 from typing import Any
 
@@ -41,11 +41,16 @@ class StepFinder:
         return np.array([self._position[0]])
 
 
+def clock_of(env: Any) -> tuple[Any, str] | None:
+    """The object and attribute that count the steps of the environment's episode, if any does."""
+    layers, base = unwrap(env)
+    if isinstance(base, TabularEnv):
+        return base, "elapsed"
+    return next(((layer, "_elapsed_steps") for layer in layers if isinstance(layer, gym.wrappers.TimeLimit)), None)
+
+
 def _position(env: Any) -> tuple[Any, ...] | None:
     """The step and state of an episode under way, and what tells this moment from others."""
-    layers, base = unwrap(env)
-    clocks = [layer._elapsed_steps for layer in layers if isinstance(layer, gym.wrappers.TimeLimit)]
-    h, s = (
-        (base.elapsed, base.state) if isinstance(base, TabularEnv) else (next(iter(clocks), None), vars(base).get("s"))
-    )
+    base, clock = env.unwrapped, clock_of(env)
+    h, s = clock and getattr(*clock), base.state if isinstance(base, TabularEnv) else vars(base).get("s")
     return None if h is None or s is None else (h, s, base.np_random.bit_generator.state)
