@@ -48,8 +48,7 @@ def loop() -> None:
 
     def bare() -> None:
         agent = make_agent(AGENT, env, seed=0, episodes=episodes)
-        for _ in Loop(agent, mdp_of(env), np.random.default_rng(0)).play(episodes):
-            pass
+        Loop(agent, mdp_of(env), np.random.default_rng(0)).play(lambda batch, steps: False, episodes)
 
     pairs = [(timed(river, episodes=episodes, seeds=1)[1], timed(bare)[1]) for _ in range(5)]
     ours, alone = np.min(pairs, axis=0)

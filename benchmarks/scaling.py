@@ -25,12 +25,14 @@ NAMES = ["eps-greedy", *(name for name, entry in AGENTS.items() if entry.path.st
 
 
 def seconds_per_step(loop: Loop) -> float:
-    steps, began = 0, time.process_time()
-    for batch in loop.play():
-        steps += batch.steps
-        if time.process_time() - began > SECONDS:
-            break
-    return (time.process_time() - began) / steps
+    played, began = [], time.process_time()
+
+    def report(batch: object, steps: int) -> bool:
+        played.append(steps)
+        return time.process_time() - began > SECONDS
+
+    loop.play(report)
+    return (time.process_time() - began) / sum(played)
 
 
 def measure(name: str, env: gym.Env) -> tuple[float, float]:
