@@ -25,6 +25,7 @@ from tabular_envs import MDP
 _LIBRARIES = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
 _OURS = ("tabular_agents", "tabular_envs")
 _BOOKKEEPING = {"__doc__", "__module__", "__firstlineno__", "__slotnames__", "__annotations__", "_abc_impl"}
+_BOOKKEEPING |= {"__annotate_func__", "__annotations_cache__"}  # Python 3.14 evaluates annotations on first use
 _STORAGE = (MemberDescriptorType, GetSetDescriptorType)
 """Slots and `__dict__` count alike, since a class loses its slots on the way to a worker."""
 _SIMPLE = {type(None), bool, str, bytes, int, float}
