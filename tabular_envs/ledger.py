@@ -26,12 +26,20 @@ class Ledger(gym.Wrapper[Any, Any, Any, Any]):
 
     def __init__(self, env: gym.Env[Any, Any], mdp: MDP) -> None:
         gym.Wrapper.__init__(self, env)
-        self.mdp, self.horizon = mdp, mdp.horizon
+        self._mdp, self._horizon = mdp, mdp.horizon
         self.tracked: HasPolicy | None = None
         self._records = {kind: array("d") for kind in KINDS}
         self._refusals: dict[str, str] = {}  # for each kind of regret that would be wrong, why
         self._steps: int | None = None
         self._longest = 0
+
+    @property
+    def mdp(self) -> MDP:
+        return self._mdp
+
+    @property
+    def horizon(self) -> int:
+        return self._horizon
 
     @property
     def optimal_value(self) -> float:

@@ -131,7 +131,7 @@ class RegretWrapper(Ledger, gym.utils.RecordConstructorArgs):
         self._gap += self._gaps.item(h, state, action)
         self._return += float(result[1])
         self._steps = h = h + 1
-        if not result[2] and h < self.horizon:
+        if not result[2] and h < self._horizon:
             return result
 
         observation, reward, terminated, truncated, info = result
@@ -150,7 +150,7 @@ class RegretWrapper(Ledger, gym.utils.RecordConstructorArgs):
         return observation, reward, terminated, True, info
 
     def _begin(self, state: int) -> None:
-        optimal = self.mdp.optimal
+        optimal = self._mdp.optimal
         self._gaps, self._start_value = optimal.gaps, optimal.v.item(0, state)
         self._player, self._watched = self.tracked, self._keeps_path or self.tracked is not None
         if self._player is not None:
