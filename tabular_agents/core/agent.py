@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabular_agents.core import learning, mistakes, saving
-from tabular_agents.core.clock import OMITTED, StepFinder, clock_of
+from tabular_agents.core.clock import OMITTED, FirstActs, StepFinder, clock_of
 from tabular_agents.core.learner import CROWDED, Learner
+from tabular_agents.core.options import Options, Setting, accepted, fix_settings
 from tabular_agents.core.problem import problem_of
 from tabular_agents.core.stepping import own_global_generators
 from tabular_agents.native import sources
@@ -42,6 +43,14 @@ class Agent(Learner):
         **options: The algorithm's own options, which override the preset's.
     """
 
+    seed: Any = Setting("seed")
+    preset: Any = Setting("preset")
+    options: Any = Setting("options")
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        fix_settings(cls)
+
     def __init__(
         self,
         env: gym.Env[Any, Any],
@@ -65,21 +74,27 @@ class Agent(Learner):
         problem = problem_of(env, horizon, reward_range, noise_scale, step_dependent, ends_early, round_rewards)
         checks.choice(f"{name} preset", preset, self.presets)
         for option in options:
-            checks.choice(f"{name} option", option, [*self.presets[preset], *saving.COMMON_OPTIONS])
-        self.env, self.options = env, {**self.presets[preset], **options}
-        self.seed: Any = np.random.SeedSequence().entropy if seed is None else checks.integer("seed", seed, 0)
+            checks.choice(f"{name} option", option, accepted(type(self), preset))
+        self.env, self.options = env, Options({**self.presets[preset], **options})
+        self.seed = np.random.SeedSequence().entropy if seed is None else checks.integer("seed", seed, 0)
         planned = 0 if episodes is None else min(checks.integer("episodes", episodes), 2**62)
         rng = Stream(np.random.PCG64(self._seeds(_ACTING)))
         super().__init__(problem, rng, planned, preset, options | {"step_dependent": step_dependent})
         self._awaited: Any = None  # in mid-episode, the state and step that must be observed next
         self._clock: Any = None  # that of its environment, if this is the one being stepped
-        self._step_finder = StepFinder(problem)
+        self._step_finder, self._first_acts = StepFinder(problem), FirstActs()
         with own_global_generators(seed) if theirs and seed is not None else contextlib.nullcontext():
             self.setup(**self.options)
 
     def _built(self) -> None:
-        self._lock()  # this also refuses a field that was left unset
-        self._foreign, self._next_scan = is_foreign(self), 1
+        if "_made" not in vars(self):
+            raise TypeError(f"{type(self).__name__}.__init__ must call super().__init__(env, **options): or use setup")
+        self._lock(False)  # this refuses a field that was left unset
+        self._foreign, self._next_scan, self._next_trial = is_foreign(self), 1, 0
+        if self._foreign:
+            self._detach(self._made or [])
+        self._made = None
+        self._lock()
         self._snapshot: Any = None
         if self._foreign:
             self._meant_nan = set(mistakes.tables_with_nan(self))
@@ -89,6 +104,7 @@ class Agent(Learner):
         """The action to play."""
         s, h = self._locate(obs)
         if not h:
+            self._first_acts.note(self.env, self.episodes_done, s)
             self._notice_changes()
         elif self._clock is not None and getattr(*self._clock) == 0:
             raise ValueError(f"the environment was reset at step {h}: call agent.reset() if you abandon an episode")
@@ -128,6 +144,7 @@ class Agent(Learner):
 
     def reset(self) -> None:
         """Say that the current episode was abandoned. Its steps are learnt from."""
+        self._first_acts.last = None
         if self._awaited is not None:
             self._get_ready()
             self._call("_finish")
@@ -137,15 +154,15 @@ class Agent(Learner):
         """The probabilities `[h, s, a]` of what is played in the current episode or, between episodes, the next."""
         shape = (self.horizon, self.n_states, self.n_actions)
         checks.fits("the policy", 8 * math.prod(shape))
-        self._get_ready()
         policy = np.zeros(shape)
-        self._call("_weigh_all", policy)
+        self._weigh("_weigh_all", policy)
         return policy
 
     def learn(self, total_timesteps: float) -> Self:
         """Play that many steps on the agent's own environment, in the compiled loop where that is safe."""
         if isinstance(total_timesteps, float) and total_timesteps.is_integer():  # as in learn(1e6)
             total_timesteps = int(total_timesteps)
+        self._first_acts.last = None
         learning.learn(self, checks.integer("total_timesteps", total_timesteps, 0))
         return self
 
@@ -216,7 +233,7 @@ class Agent(Learner):
     def _call(self, method: str, *args: Any) -> Any:
         try:
             return call(self, method, *args)
-        except (IndexError, mistakes.NotANumberError) as error:
+        except mistakes.FAULTS as error:
             mistakes.explain(self, error)
 
     def _notice_changes(self) -> None:
@@ -226,10 +243,13 @@ class Agent(Learner):
             self._guard.entries.clear()
 
     def _inspect(self, last: bool = False) -> None:
-        """Look for NaN in a user's tables, each time that the episodes have doubled and after the last one."""
+        """Look at a user's tables, each time that the episodes have doubled and after the last one."""
         if self._foreign and (last or self.episodes_done >= self._next_scan):
-            mistakes.refuse_nan(self, self._meant_nan)
+            self._refuse_faults()
             self._next_scan = 2 * self.episodes_done
+
+    def _refuse_faults(self) -> None:
+        mistakes.refuse_nan(self, self._meant_nan)
 
     def _get_ready(self) -> None:
         if self._awaited is None:
@@ -237,12 +257,24 @@ class Agent(Learner):
         while not self._ready and not self._call("_prepare"):
             self._grow()
 
-    def _probabilities(self, h: int, s: int) -> NDArray[np.float64]:
+    def _weigh(self, method: str, *args: Any) -> None:
         self._get_ready()
+        if self._foreign and self.episodes_done >= self._next_trial:
+            mistakes.check_inherited_weigh(self)
+            self._next_trial = 2 * self.episodes_done + 1
+        before = self.rng.low
+        self._call(method, *args)
+        if self.rng.low != before:
+            raise ValueError(
+                f"{type(self).__name__}.weigh drew a random number, so asking for the policy changed the run"
+            )
+
+    def _probabilities(self, h: int, s: int) -> NDArray[np.float64]:
         probabilities = np.zeros(self.n_actions)
         if hasattr(type(self).weigh, "compiles"):
-            self._call("weigh", h, s, probabilities)
+            self._weigh("weigh", h, s, probabilities)
         else:
+            self._get_ready()
             self.weigh(h, s, probabilities)
         return probabilities
 

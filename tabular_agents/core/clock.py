@@ -36,9 +36,31 @@ class StepFinder:
         if self._position is None or self._position == last or states != [self._position[1]]:
             raise ValueError(
                 "predict cannot tell the step, on which the policy depends. Set `state = None` when an episode starts "
-                "and call `action, state = agent.predict(obs, state)`, or make the environment with observe_step=True"
+                "and call `action, state = agent.predict(obs, state)`, or make the environment with observe_step=True. "
+                "To ask about the first step, pass episode_start=True"
             )
         return np.array([self._position[0]])
+
+
+class FirstActs:
+    """Sees `act` being called all through an episode with no `observe`, which would play the first step's policy."""
+
+    def __init__(self) -> None:
+        self.last: tuple[int, int, Any] | None = None  # the episode, the state and the environment's clock
+
+    def note(self, env: Any, episode: int, s: int) -> None:
+        if self.last is None or self.last[0] != episode:
+            self.last = episode, s, None
+            return
+        clock = clock_of(env)
+        (_, earlier, then), now = self.last, (clock and getattr(*clock)) or 0
+        if (s != earlier and episode) or (then is not None and now > then):
+            raise ValueError(
+                "act was called again with no observe between, so it would keep to the policy of the first step. Call "
+                "agent.observe after every step, or agent.reset() if you abandon an episode; to play without "
+                "learning, use agent.predict"
+            )
+        self.last = episode, s, now
 
 
 def clock_of(env: Any) -> tuple[Any, str] | None:

@@ -96,6 +96,7 @@ class Learner(Struct):
         self.rest_reward = rescaled(0.0, low, high - low, problem.round_rewards) if problem.ends_early else 0.0
         self.noise = rescaled(problem.noise_scale, 0.0, high - low, problem.round_rewards)
         self._reserved = 0
+        self._made: list[NDArray[Any]] | None = []  # the results of `table`, until the agent is built
         self.trajectory = Trajectory(self)
 
     @property
@@ -146,7 +147,10 @@ class Learner(Struct):
     def table(self, *shape: int, dtype: Any = np.float64) -> NDArray[Any]:
         """Zeros, counted against the memory limit. They take no memory until written, so create all before filling."""
         self.reserve(f"a table of shape {shape}", math.prod(shape) * np.dtype(dtype).itemsize)
-        return aligned_zeros(shape, dtype)
+        table = aligned_zeros(shape, dtype)
+        if self._made is not None:
+            self._made.append(table)
+        return table
 
     def reserve(self, what: str, n_bytes: int) -> None:
         """Count memory against the limit, before it is allocated."""

@@ -117,7 +117,7 @@ class Loop(Struct):
     def _play_or_explain(self, play: Any, *args: Any) -> None:
         try:
             play(self, self.agent, *args)
-        except (IndexError, mistakes.NotANumberError) as error:
+        except mistakes.FAULTS as error:
             mistakes.explain(self.agent, error)
         finally:
             if self.agent.trajectory.length:  # the episode that failed is void
@@ -137,7 +137,7 @@ class Loop(Struct):
             for h in range(agent.horizon):
                 a = as_int(agent.choose(h, s))
                 if not 0 <= a < agent.n_actions:
-                    raise ValueError("the agent chose an action that is out of range")
+                    raise ValueError("choose gave an action that is out of range: it must be in 0..n_actions - 1")
                 s_next, reward, ended = self.world.step(h, s, a, self.rng)
                 agent._remember(h, s, a, reward, s_next, ended)
                 self.recorder.step(agent, h, s, a, reward)

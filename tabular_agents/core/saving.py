@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 
 from tabular_agents import registry
 from tabular_agents.core.learner import Learner, UnusedOptionError
+from tabular_agents.core.options import TOLD
+from tabular_agents.native import sources
 
 FORMAT_VERSION = 2
-_TOLD = ("horizon", "reward_range", "noise_scale", "step_dependent", "ends_early", "round_rewards")
-COMMON_OPTIONS = ("seed", "preset", "episodes", *_TOLD)
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -34,9 +34,10 @@ def save(agent: Any, path: str | os.PathLike[str]) -> None:
         "episodes": agent.planned_episodes or None,
         "options": agent.options,
         "problem": dataclasses.asdict(agent.problem),
+        "formulas": _formulas(agent),
         "checksum": _checksum(arrays),
     }
-    text = json.dumps(header, default=lambda value: np.asarray(value).item())
+    text = json.dumps(header, default=_encoded)
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch:  # a failed write leaves the old file whole
@@ -49,7 +50,7 @@ def load(cls: Any, path: str | os.PathLike[str], env: gym.Env[Any, Any]) -> Any:
     try:
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             arrays = dict(archive)
-        header = json.loads(arrays.pop("header.json").item())
+        header = json.loads(arrays.pop("header.json").item(), object_hook=_decoded)
         version = header["format_version"]
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, NotImplementedError) as error:
         raise ValueError(f"{path} is damaged, or is not a saved agent ({error})") from None
@@ -66,15 +67,20 @@ def load(cls: Any, path: str | os.PathLike[str], env: gym.Env[Any, Any]) -> Any:
     saved: Any = cls if name == cls.__qualname__ or name not in registry.AGENTS else registry.agent_class(name)
     if not issubclass(saved, cls) or name not in (saved.__qualname__, registry.name_of(saved)):
         raise ValueError(f"{path} holds the agent {name!r}, which {cls.__name__}.load cannot read")
-    common = {key: header[key] for key in ("seed", "preset", "episodes")} | {key: problem[key] for key in _TOLD}
+    common = {key: header[key] for key in ("seed", "preset", "episodes")} | {key: problem[key] for key in TOLD}
     agent = _built(saved, env, common | header["options"])
     for key in ("n_states", "n_actions", "horizon"):
         if (found := getattr(agent.problem, key)) != problem[key]:
             raise ValueError(f"{path} was saved with {key} = {problem[key]}, but this environment has {found}")
+    if version > 1 and header["formulas"] != _formulas(agent):
+        raise ValueError(
+            f"{path} was saved with the formulas {header['formulas']}, but its options give {_formulas(agent)}: "
+            "choose each in setup, from an option"
+        )
     try:
         resume(agent, arrays)
     except ValueError as error:
-        raise ValueError(f"{path} is damaged: {error}") from None
+        raise ValueError(f"{path} is damaged, or {name} has gained or changed a field since: {error}") from None
     return agent
 
 
@@ -103,6 +109,23 @@ def _built(cls: Any, env: gym.Env[Any, Any], options: dict[str, Any]) -> Any:
         return cls(env, **options)
     except UnusedOptionError as error:  # a file holds every option, used or not
         return _built(cls, env, {name: value for name, value in options.items() if name != error.option})
+
+
+def _formulas(agent: Learner) -> list[str]:
+    """The names of the user's, which are code and so cannot be stored."""
+    return [x.__name__ for x in agent._layout.code() if not (isinstance(x, type) or sources.is_ours(x.__module__))]
+
+
+def _encoded(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and value.ndim:
+        return {"numpy.ndarray": value.tolist(), "dtype": value.dtype.str}
+    if not isinstance(value, np.ndarray | np.generic):
+        raise TypeError(f"an option that is a {type(value).__name__} cannot be saved: pass a name that stands for it")
+    return value.item()
+
+
+def _decoded(entry: dict[str, Any]) -> Any:
+    return np.array(entry["numpy.ndarray"], entry["dtype"]) if "numpy.ndarray" in entry else entry
 
 
 def _checksum(arrays: Arrays) -> int:

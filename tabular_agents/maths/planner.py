@@ -89,6 +89,7 @@ class Planner(ValueAgent):
 
     @compiled
     def row(self, h: int, s: int, a: int) -> int:
+        self.q[h, s, a]  # which costs nothing unless bounds are checked, and then shows swapped arguments
         return natural(h * self.row_stride + s * self.n_actions + a)
 
     @compiled
@@ -124,6 +125,14 @@ class Planner(ValueAgent):
 
     def make_room(self) -> None:
         self.index_rule.make_room(self.horizon)
+
+    def _refuse_faults(self) -> None:
+        super()._refuse_faults()
+        if self.steps_done and type(self).rank is Planner.rank and not self.model.used:
+            raise ValueError(
+                f"{type(self).__name__} has counted none of its steps, so its index is never asked for: "
+                "call super().update(h, s, a, reward, s_next) in update"
+            )
 
     @property
     def counts(self) -> NDArray[np.int64]:

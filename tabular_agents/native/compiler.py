@@ -128,7 +128,7 @@ def _mode(structs: list[Struct], trusted: bool) -> hooks.Mode:
     doubted = any(struct._guard.handled or (struct.check_bounds and is_foreign(struct)) for struct in structs)
     mode = hooks.Mode(doubted or not trusted, snapshot(*structs))
     if mode.snapshot:
-        messages.refuse_global_generators(sources.reads(code for x in structs for code in _foreign_code(x._layout)))
+        messages.refuse_unguarded(sources.reads(code for x in structs for code in _foreign_code(x._layout)))
     return mode
 
 

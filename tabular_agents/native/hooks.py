@@ -7,12 +7,15 @@ fifth of the time to run or to compile:
 - A function that is only linked into its callers is optimised once, there.
 - The library's functions do without Numba's runtime, which counts references.
 - The library's loops count with an iterator of our own.
+
+It also reads the types that Numba inferred for users' code, to refuse two ways of losing a fraction.
 """
 
 import contextvars
 import functools
 import hashlib
 import inspect
+import operator
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -25,6 +28,7 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Flags, compile_extra
 from numba.core.errors import NumbaError, TypingError, UnsupportedBytecodeError
 from numba.core.imputils import RefType, iternext_impl
+from numba.core.ir import Const, Expr, SetAttr
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, signature
 from numba.extending import (
@@ -42,7 +46,7 @@ from numba.extending import (
 
 from tabular_agents.native import sources
 from tabular_agents.native.parents import without_super
-from tabular_agents.native.struct import Array, Layout, Number, Part, Struct, StructClass
+from tabular_agents.native.struct import FRACTION, Array, Layout, Number, Part, Struct, StructClass
 from tabular_agents.native.tables import Table, load_value, store_value, view
 
 _WORD = ir.IntType(64)
@@ -254,7 +258,25 @@ def _compile(function: Any, inline: bool, args: tuple[Any, ...]) -> Any:
     cpu_target.options.parse_as_flags(flags, settings)
     typing, target = cpu_target.typing_context, cpu_target.target_context
     flags.no_compile, library = ours, LinkOnly(target.codegen(), function.__qualname__) if ours else None
-    return compile_extra(typing, target, prepared(function, args), args, None, flags, {}, library)
+    result = compile_extra(typing, target, prepared(function, args), args, None, flags, {}, library)
+    if not ours:
+        _refuse_lost_fractions(result.type_annotation.blocks, result.type_annotation.typemap)
+    return result
+
+
+def _refuse_lost_fractions(blocks: Any, kinds: Any) -> None:
+    """Numba drops the fraction of a float that is put in an int field, and of an integer's negative power."""
+    negative = set()
+    for statement in (statement for block in blocks.values() for statement in block.body):
+        value: Any = getattr(statement, "value", None)
+        operation = value.fn if isinstance(value, Expr) and value.op in ("unary", "binop") else None
+        if isinstance(statement, SetAttr) and isinstance(owner := kinds[statement.target.name], StructType):
+            if attribute_type(owner, statement.attr) == types.int64 and isinstance(kinds[value.name], types.Float):
+                raise TypingError(FRACTION.format(statement.attr), loc=statement.loc)
+        elif operation is operator.neg or (isinstance(value, Const) and str(value.value).startswith("-")):
+            negative.add(statement.target.name)
+        elif operation is operator.pow and value.rhs.name in negative and kinds[statement.target.name] == types.int64:
+            raise TypingError("an integer's negative power would be 0", loc=statement.loc)
 
 
 def prepared(function: Any, args: tuple[Any, ...]) -> FunctionType:

@@ -60,13 +60,20 @@ def _primitive(emit: Callable[..., Any], signature: Callable[..., Any]) -> Calla
 
 
 def _emit_load(context: Any, builder: Any, call: Any, args: Any) -> Any:
-    first = tables.run_of(context, builder, call.args[0], args[0], args[1], LANES)
-    return builder.load(builder.bitcast(first, _VECTOR.as_pointer()), align=8)
+    array = call.args[0]
+    if (array.layout, array.dtype) == ("C", types.float64):
+        first = tables.run_of(context, builder, array, args[0], args[1], LANES)
+        return builder.load(builder.bitcast(first, _VECTOR.as_pointer()), align=8)
+    read = context.get_function(operator.getitem, array.dtype(array, types.int64))
+    entries = [read(builder, (args[0], builder.add(args[1], _WORD(lane)))) for lane in range(LANES)]
+    return _emit_pack(context, builder, call, [context.cast(builder, x, array.dtype, types.float64) for x in entries])
 
 
-@_primitive(_emit_load, lambda array, start: _lanes(array, types.int64))
+@_primitive(_emit_load, lambda array, start: _lanes(array, types.int64) if getattr(array, "ndim", 0) == 1 else None)
 def load(array: Any, start: int) -> Any:
-    """The lanes from `start` on, of a contiguous float64 array."""
+    """The lanes from `start` on, of a vector."""
+    if start + LANES > len(array):
+        raise IndexError(f"a vector of {len(array)} entries lacks the padding of a row of v")
     return array[start : start + LANES]
 
 

@@ -1,12 +1,16 @@
 """Faults in users' compiled code, told in a few lines: the file and line, the cause and the likely fix."""
 
 import difflib
+import dis
+import functools
+import itertools
 import linecache
 import re
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from numba.extending import is_jitted
 
 from tabular_agents.native import sources
 from tabular_agents.native.struct import Struct
@@ -14,6 +18,10 @@ from tabular_agents.native.struct import Struct
 _SUBSET = "keep to numbers, arrays and the functions that Numba supports, and do all else in setup"
 _FIXES = {
     "only Python may set": "change an array's entries, as in self.table[:] = values",
+    "'breakpoint'": "run with NUMBA_DISABLE_JIT=1, under which the debugger works",
+    "declared int": "write int(...) only if you mean to drop the fraction",
+    "negative power": "make the base a float, as in float(n) ** -2",
+    "readonly": "compiled code cannot change a global: declare the array as a field",
     r"Untyped global name '(\w+)'.*'function'": r"mark the function \1 with @formula",
     r"name '(\w+)' is not defined": r"define or import \1",
     r"Untyped global name '(\w+)'|reflected (list|set)": "use a number, a tuple or a NumPy array",
@@ -52,14 +60,29 @@ def compile_error(failures: list[tuple[Any, Exception]], structs: list[Struct]) 
     return CompileError(located(code.co_filename, line, function.__name__, f"cannot be compiled: {cause}", fix))
 
 
-def refuse_global_generators(reads: Iterable[tuple[Any, int, Any]]) -> None:
-    """In compiled code they are Numba's own, which no seed of an experiment reaches."""
+def refuse_unguarded(reads: Iterable[tuple[Any, int, Any]]) -> None:
+    """Refuse what Numba would compile, but beyond the reach of the seed, the bounds checks or the watch on globals."""
     for function, line, value in reads:
         module = getattr(value, "__module__", None) or type(getattr(value, "__self__", None)).__module__
         if callable(value) and (module == "random" or module.startswith("numpy.random")):
             cause = "this random number would not follow the agent's seed"
             fix = "draw from self.rng, which has random(), below(n), normal(), gamma(shape) and beta(a, b)"
-            raise CompileError(located(function.__code__.co_filename, line, function.__name__, cause, fix))
+        elif is_jitted(value):
+            cause = f"{value.__name__} is compiled apart, so a wrong index or a changed global in it would go unseen"
+            fix = f"mark it with @formula in place of @njit, or call formula({value.__name__}.py_func)"
+        elif value is function and (line := _line_of_flat(function.__code__)):
+            cause, fix = "Numba does not check an index into .flat", "use .ravel() in its place"
+        else:
+            continue
+        raise CompileError(located(function.__code__.co_filename, line, function.__name__, cause, fix))
+
+
+@functools.cache
+def _line_of_flat(code: Any) -> int:
+    for owner, step in itertools.pairwise(dis.get_instructions(code)):
+        if (step.opname, step.argval) == ("LOAD_ATTR", "flat") and "self" not in owner.argrepr:
+            return getattr(step.positions, "lineno", 0)
+    return 0
 
 
 def _cause(error: Exception) -> str:
@@ -79,6 +102,8 @@ def _unknown_attribute(name: str, owner: str | None, structs: list[Struct]) -> t
     cls, value = type(struct), vars(struct).get(name, getattr(type(struct), name, None))
     if name in cls._fields:
         return f"the field {name} has no value yet", "set it in setup, before any compiled method is called"
+    if isinstance(value, property):
+        return f"{cls.__name__}.{name} is a property", "make it a field, or a @compiled method"
     if callable(value):
         return f"{cls.__name__}.{name} is a plain Python method", "mark it with @compiled"
     known = [*cls._fields, *(x for x in dir(cls) if hasattr(getattr(cls, x, None), "compiles"))]

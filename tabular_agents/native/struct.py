@@ -9,9 +9,12 @@ import abc
 import contextlib
 import functools
 import inspect
+import itertools
 import math
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from types import FunctionType
 from typing import Annotated, Any, ClassVar, NamedTuple, Self, cast, get_args, get_origin
 
 import numba
@@ -37,6 +40,8 @@ Size = Annotated[int, "size"]
 """A count below 2^32 that only Python sets, so compiled code need read it only once."""
 Formula = Annotated[Callable[..., Any], "formula"]
 """A function that Python chooses once. Compiled code calls it as if it had been written in place."""
+
+FRACTION = "{} is declared int, so it cannot hold a fraction: declare it float"
 
 _CODES: dict[Any, str] = {int: "q", Size: "q", float: "d", bool: "?", np.uint64: "Q"}
 
@@ -106,6 +111,8 @@ class Number(Field):
             self.refuse_if_locked(struct)
         if self.fixed and not 0 <= value < 2**32:
             raise ValueError(f"{self.name} must be in 0..2^32 - 1, not {value}")
+        if self.code == "q" and int(value) != value:
+            raise ValueError(FRACTION.format(self.name))
         struct._cells[self.code][self.slot] = int(value) if self.code == "q" else value
 
 
@@ -130,8 +137,8 @@ class Array(Field):
                 raise ValueError(f"{self.name} must keep its shape {held.shape}, and cannot become {value.shape}")
             held[...] = value
         else:
-            value = value if value.flags.c_contiguous and value.flags.writeable else aligned_copy(value)
-            self.share(struct, value)
+            usable = value.flags.c_contiguous and value.flags.writeable and not struct._guard.locked
+            self.share(struct, value if usable else aligned_copy(value))
 
     def share(self, struct: "Struct", array: NDArray[Any]) -> None:
         vars(struct)[self.name] = array.view()  # which cannot be resized in place
@@ -147,10 +154,12 @@ class Part(Field):
     def __set__(self, struct: "Struct", value: Any) -> None:
         if struct._guard.locked or (struct._nested and self.name in vars(struct)):
             raise AttributeError(f"{self.name} cannot be changed once the agent is built: build another agent")
-        if not (callable(value) if self.kind is Formula else isinstance(value, self.kind)):
-            wanted = "function" if self.kind is Formula else self.kind.__name__
+        if not isinstance(value, FunctionType if self.kind is Formula else self.kind):
+            wanted = "function marked @formula" if self.kind is Formula else self.kind.__name__
             raise TypeError(f"{self.name} must be a {wanted}, not a {type(value).__name__}")
-        if self.kind is not Formula:
+        if isinstance(value, FunctionType):
+            vars(value)["compiles"] = True  # so that its globals are watched, even if it was never marked
+        else:
             struct._memory[self.slot], value._nested = value._address, True
         vars(struct)[self.name] = value
         vars(struct).pop("_layout", None)
@@ -201,7 +210,7 @@ class Struct(metaclass=StructClass):
         sources.record(cls.__module__)
         declared: dict[str, tuple[Any, bool]] = {}
         for base in reversed(cls.__mro__):
-            for name, annotation in inspect.get_annotations(base, eval_str=True).items():
+            for name, annotation in _annotations(base):
                 declared.setdefault(name, (annotation, sources.is_ours(base.__module__)))
                 taken, ours = declared[name]
                 if not ours or sources.is_ours(base.__module__):
@@ -268,6 +277,16 @@ class Struct(metaclass=StructClass):
         finally:
             self._lock(locked)
 
+    def _detach(self, own: list[NDArray[Any]]) -> None:
+        """Copy each array that is not its `own`, since the caller or another agent may hold it too."""
+        arrays = [(x, name) for x in self._structs() for name, found in x._fields.items() if isinstance(found, Array)]
+        for (one, name), (other, second) in itertools.combinations(arrays, 2):
+            if (one, name) != (other, second) and np.shares_memory(vars(one)[name], vars(other)[second]):
+                raise ValueError(f"the fields {name} and {second} share their entries: give each a table of its own")
+        for struct, name in arrays:
+            if not any(vars(struct)[name].base is array.base for array in own):
+                setattr(struct, name, aligned_copy(vars(struct)[name]))
+
     def _share(self, **arrays: NDArray[Any]) -> None:
         """Set fields to contiguous arrays that compiled code will only read, so that read-only ones need no copy."""
         for name, array in arrays.items():
@@ -305,6 +324,14 @@ class Struct(metaclass=StructClass):
         self._guard = state["_guard"]
         if self._guard.locked:
             self._lock()
+
+
+def _annotations(cls: type) -> Iterator[tuple[str, Any]]:
+    """A postponed one that cannot be evaluated, such as a type imported for the checker alone, declares no field."""
+    names = globals() | vars(sys.modules.get(cls.__module__, sys)) | dict(vars(cls))
+    for name, annotation in inspect.get_annotations(cls).items():
+        with contextlib.suppress(NameError):
+            yield name, eval(annotation, names) if isinstance(annotation, str) else annotation
 
 
 def _field(name: str, slot: int, ours: bool, annotation: Any) -> Field | None:

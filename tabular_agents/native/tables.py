@@ -9,11 +9,12 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import lower_builtin, lower_cast, models, register_model
+from numba.extending import lower_builtin, lower_cast, models, overload_classmethod, register_model
 
 from tabular_agents.native import sources
 
 _WORD = ir.IntType(64)
+_PLAIN: Any = types.Array
 
 sources.record(__name__)
 
@@ -32,6 +33,12 @@ class Table(types.Array):
 register_model(Table)(models.ArrayModel)
 for _kinds in [(Table, types.Array), (types.Array, Table), (Table, Table)]:
     lower_cast(*_kinds)(lambda context, builder, source, target, value: value)
+
+
+@overload_classmethod(Table, "_allocate")
+def _allocate(cls, size, alignment):  # type: ignore[no-untyped-def]  # Numba compares it with the lambda's
+    """For users' code that makes an array like a field's, as `copy` and `np.sort` do."""
+    return lambda cls, size, alignment: _PLAIN._allocate(size, alignment)
 
 
 def load_value(builder: Any, pointer: Any, kind: Any, region: str | None) -> Any:

@@ -292,3 +292,16 @@ def test_the_oracle_loses_nothing():
         env = RegretWrapper(TabularEnv(mdp))
         make_agent("oracle", env, seed=0).learn(3000)
         assert env.cumulative_regret == 0
+
+
+@pytest.mark.parametrize(("name", "steps", "own"), [("oracle", 0, True), ("psrl", 2000, True), ("psrl", 2000, False)])
+def test_acting_without_observing_never_keeps_to_the_first_steps_policy(name, steps, own):
+    agent = make_agent(name, gym.make("DeepSea-v0"), seed=0).learn(steps)
+    env = agent.env if own else gym.make("DeepSea-v0")
+    obs = env.reset(seed=0)[0]
+    for _ in range(3):  # asking again at the start is harmless
+        action = agent.act(obs)
+    with pytest.raises(ValueError, match="no observe between"):
+        agent.act(env.step(action)[0])
+    agent.reset()
+    assert agent.act(env.reset()[0]) in (0, 1)

@@ -7,6 +7,7 @@ import sys
 import types
 
 import gymnasium as gym
+import numba
 import numpy as np
 import pytest
 
@@ -92,6 +93,18 @@ class InThePlan(Planner):
         return self.model.expect(row * 10**9, self.v[h + 1])  # here
 
 
+class RowSwapped(Planner):
+    @compiled
+    def update(self, h: int, s: int, a: int, reward: float, s_next: int) -> None:
+        self.model.add(self.row(s, h, a), reward, s_next)  # here
+
+
+class Unpadded(Planner):
+    @compiled
+    def index(self, h: int, row: int) -> float:
+        return self.model.expect(row, self.v[h + 1, : self.n_states])  # here
+
+
 @pytest.mark.parametrize(
     ("cls", "make_env", "cause"),
     [
@@ -100,6 +113,8 @@ class InThePlan(Planner):
         (ThroughOurs, river, "index 20 is out of bounds for axis 0"),
         (ByChance, river, "index 2 is out of bounds"),
         (InThePlan, river, "out of bounds"),
+        (RowSwapped, river, "out of bounds for axis 1"),
+        (Unpadded, river, "give model.expect a whole one"),
     ],
 )
 def test_an_index_out_of_range_shows_the_users_line(cls, make_env, cause):
@@ -107,6 +122,18 @@ def test_an_index_out_of_range_shows_the_users_line(cls, make_env, cause):
         with pytest.raises(IndexError, match=cause) as caught:
             loop(cls(make_env(), seed=0))
         assert str(caught.value).startswith(marked_line(cls))
+
+
+class WrongShape(ValueAgent):
+    @compiled
+    def plan(self) -> None:
+        self.v[0] = self.q[0, :, 0]  # here
+
+
+def test_so_does_a_wrong_shape():
+    with pytest.raises(ValueError, match="rows of v are padded") as caught:
+        in_learn(WrongShape(river()))
+    assert str(caught.value).startswith(marked_line(WrongShape))
 
 
 def test_compare_names_that_line_too():
@@ -294,6 +321,75 @@ class Undefined(ValueAgent):
         self.v[0, 0] = sqrt(2.0)  # here  # noqa: F821
 
 
+@numba.njit
+def jitted():
+    return 1
+
+
+class CallsJitted(ValueAgent):
+    @compiled
+    def plan(self) -> None:
+        jitted()  # here
+
+
+class Flat(ValueAgent):
+    @compiled
+    def plan(self) -> None:
+        self.q.flat[10**9] = 1.0  # here
+
+
+class OwnCounter(ValueAgent):
+    @compiled
+    def plan(self) -> None:
+        self.steps_done += 1  # here
+
+
+class OwnNoise(UCBVICH):
+    def setup(self, **options):
+        self.noise = 1.0  # here
+        super().setup(**options)
+
+
+class HelperClash(Planner):
+    @compiled  # here
+    def score(self, h: int, row: int) -> float:
+        return 0.0
+
+
+class BonusAlone(Planner):
+    @compiled  # here
+    def bonus(self, h: int, row: int) -> float:
+        return 0.0
+
+
+class Halves(ValueAgent):
+    total: int
+
+    @compiled
+    def plan(self) -> None:
+        self.total += 0.5  # here
+
+
+class NegativePower(ValueAgent):
+    @compiled
+    def plan(self) -> None:
+        self.v[0, 0] = self.horizon**2 + 2.0**-self.horizon + self.horizon**-0.5
+        self.v[0, 1] = self.horizon**-2  # here
+
+
+class NegatedPower(ValueAgent):
+    @compiled
+    def plan(self) -> None:
+        self.v[0, 0] = 2**-self.episodes_done  # here
+
+
+class NoReturn(Planner):
+    @compiled  # here
+    def index(self, h: int, row: int):
+        if h > 0:
+            return 1.0
+
+
 @pytest.mark.parametrize(
     ("cls", "advice"),
     [
@@ -314,6 +410,16 @@ class Undefined(ValueAgent):
         (FloatAction, "return int"),
         (Unsupported, "functions that Numba supports"),
         (Undefined, "define or import sqrt"),
+        (CallsJitted, "@formula in place of @njit"),
+        (Flat, "ravel"),
+        (OwnCounter, "only read it"),
+        (OwnNoise, "only read it"),
+        (HelperClash, "choose another name"),
+        (BonusAlone, "did you mean index"),
+        (NoReturn, "end each path"),
+        (Halves, "drop the fraction"),
+        (NegativePower, "make the base a float"),
+        (NegatedPower, "make the base a float"),
     ],
 )
 def test_a_fault_is_told_in_three_lines_when_the_agent_is_built(cls, advice):
@@ -429,3 +535,39 @@ def test_an_index_of_ones_own_is_never_bypassed_by_elimination():
     NoBonus(envs[0], seed=0).learn(20_000)
     UCBVICH(envs[1], seed=0, bonus_scale=0).learn(20_000)
     np.testing.assert_array_equal(envs[0].regrets(), envs[1].regrets())
+
+
+class NoCounts(Planner):
+    @compiled
+    def update(self, h: int, s: int, a: int, reward: float, s_next: int) -> None:
+        pass
+
+
+def test_a_planner_that_counts_nothing_is_refused():
+    with pytest.raises(ValueError, match=r"call super\(\).update"):
+        in_learn(NoCounts(river()))
+
+
+def test_an_int_field_takes_no_fraction_from_python():
+    class Counts(ValueAgent):
+        total: int
+
+    agent = Counts(river())
+    agent.total = 3.0
+    with pytest.raises(ValueError, match="total is declared int"):
+        agent.total = 0.5
+    assert agent.total == 3
+
+
+class Draws(ValueAgent):
+    @compiled
+    def weigh(self, h: int, s: int, probabilities: Floats1) -> None:
+        probabilities[self.choose(h, s)] = 1
+
+
+@pytest.mark.parametrize(("cls", "cause"), [(Explores, "override weigh too"), (Draws, "drew a random number")])
+def test_no_policy_is_given_that_is_not_the_one_played(cls, cause):
+    agent = cls(river(), seed=0).learn(2000)
+    for ask in (agent.policy, lambda: agent.predict(0, episode_start=True)):
+        with pytest.raises(ValueError, match=cause):
+            ask()

@@ -1,5 +1,6 @@
 """An option either changes what an agent does, or is refused."""
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -53,3 +54,13 @@ def test_an_agents_own_options_can_be_given_again(name):
         agent = make_agent(name, env, episodes=10, **options)
         again = make_agent(name, env, episodes=10, preset=agent.preset, step_dependent=True, **agent.options)
         assert again.options == agent.options
+
+
+@pytest.mark.parametrize("name", ["ucbvi-ch", "psrl", "ucb-q-hoeffding", "eps-greedy"])
+def test_no_option_can_be_changed_to_no_effect(name):
+    agent = make_agent(name, gym.make("RiverSwim-v0"), seed=0)
+    for option in ("seed", "preset", "options", *agent.options):
+        with pytest.raises(AttributeError, match="build another agent"):
+            setattr(agent, option, 1)
+    with pytest.raises(TypeError, match="build another agent"):
+        agent.options["delta"] = 0.5

@@ -245,3 +245,9 @@ def test_sb3s_vector_environment_and_monitor():
             *_, infos = envs.step(np.zeros(2, int))
         assert np.array(envs.env_method("regrets")) == pytest.approx(np.full((2, 3), DRIFT_REGRET))
     assert infos[0]["episode"]["gap_regret"] == pytest.approx(DRIFT_REGRET)
+
+
+@pytest.mark.parametrize("name", ["horizon", "mdp"])
+def test_what_regret_is_measured_against_cannot_be_replaced(name):
+    with pytest.raises(AttributeError):
+        setattr(river(), name, getattr(river(horizon=5), name))

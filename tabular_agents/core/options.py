@@ -1,0 +1,53 @@
+"""An agent's options: which it takes, and that none can be changed to no effect once it is built."""
+
+import inspect
+from typing import Any, NoReturn
+
+from tabular_agents.native import sources
+
+TOLD = ("horizon", "reward_range", "noise_scale", "step_dependent", "ends_early", "round_rewards")
+COMMON = ("seed", "preset", "episodes", *TOLD)
+
+
+def accepted(cls: Any, preset: str) -> list[str]:
+    """The preset's, those of every agent, and the parameters of a user's `setup` that have defaults."""
+    parameters = [] if sources.is_ours(cls.setup.__module__) else inspect.signature(cls.setup).parameters.values()
+    return [*cls.presets[preset], *COMMON, *(x.name for x in parameters if x.default is not x.empty)]
+
+
+def _refuse_edit(*arguments: Any, **keywords: Any) -> NoReturn:
+    raise TypeError("an agent's options cannot be changed once it is built: build another agent")
+
+
+class Options(dict[str, Any]):
+    __setitem__ = __delitem__ = __ior__ = update = setdefault = pop = popitem = clear = _refuse_edit
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Options, (dict(self),)
+
+
+class Setting:
+    """An attribute that is read only while the agent is being built, so that a later value would do nothing."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __get__(self, agent: Any, owner: type | None = None) -> Any:
+        if agent is None:
+            return self
+        known = vars(agent) if self.name in vars(agent) else vars(agent).get("options", {})
+        if self.name not in known:
+            raise AttributeError(f"{type(agent).__name__} has no attribute {self.name}")
+        return known[self.name]
+
+    def __set__(self, agent: Any, value: Any) -> None:
+        if agent._guard.locked:
+            raise AttributeError(f"{self.name} cannot be changed once the agent is built: build another agent")
+        vars(agent)[self.name] = value
+
+
+def fix_settings(cls: Any) -> None:
+    """Give one of the library's agents a `Setting` for each option that is not an attribute already."""
+    for name in (name for preset in cls.presets.values() for name in preset):
+        if sources.is_ours(cls.__module__) and not hasattr(cls, name):
+            setattr(cls, name, Setting(name))
