@@ -12,7 +12,7 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from tabular_agents.core import learning, mistakes, saving
+from tabular_agents.core import faults, learning, mistakes, saving
 from tabular_agents.core.clock import OMITTED, FirstActs, StepFinder, clock_of
 from tabular_agents.core.learner import CROWDED, Learner
 from tabular_agents.core.options import Options, Setting, accepted, fix_settings
@@ -97,7 +97,7 @@ class Agent(Learner):
         self._lock()
         self._snapshot: Any = None
         if self._foreign:
-            self._meant_nan = set(mistakes.tables_with_nan(self))
+            self._meant_nan = set(faults.tables_with_nan(self))
             mistakes.check_compiles(self, self._replaces("act"))
 
     def act(self, obs: Any) -> int:
@@ -233,8 +233,8 @@ class Agent(Learner):
     def _call(self, method: str, *args: Any) -> Any:
         try:
             return call(self, method, *args)
-        except mistakes.FAULTS as error:
-            mistakes.explain(self, error)
+        except faults.RAISED as error:
+            faults.explain(self, error)
 
     def _notice_changes(self) -> None:
         """Between episodes, drop machine code that holds an old value of one of the user's globals."""
@@ -249,7 +249,7 @@ class Agent(Learner):
             self._next_scan = 2 * self.episodes_done
 
     def _refuse_faults(self) -> None:
-        mistakes.refuse_nan(self, self._meant_nan)
+        faults.refuse_nan(self, self._meant_nan)
 
     def _get_ready(self) -> None:
         if self._awaited is None:
@@ -260,7 +260,7 @@ class Agent(Learner):
     def _weigh(self, method: str, *args: Any) -> None:
         self._get_ready()
         if self._foreign and self.episodes_done >= self._next_trial:
-            mistakes.check_inherited_weigh(self)
+            faults.check_inherited_weigh(self)
             self._next_trial = 2 * self.episodes_done + 1
         before = self.rng.low
         self._call(method, *args)

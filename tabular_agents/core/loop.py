@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tabular_agents.core import mistakes
+from tabular_agents.core import faults
 from tabular_agents.core.learner import Learner
 from tabular_agents.core.recorders import Recorder, Regret, combined
 from tabular_agents.native.compiler import compiled, entry
@@ -117,8 +117,8 @@ class Loop(Struct):
     def _play_or_explain(self, play: Any, *args: Any) -> None:
         try:
             play(self, self.agent, *args)
-        except mistakes.FAULTS as error:
-            mistakes.explain(self.agent, error)
+        except faults.RAISED as error:
+            faults.explain(self.agent, error)
         finally:
             if self.agent.trajectory.length:  # the episode that failed is void
                 with self.agent._unlocked():

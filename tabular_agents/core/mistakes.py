@@ -1,12 +1,10 @@
-"""Names the mistakes that are easy to make in an agent of one's own, and that would otherwise give a wrong regret."""
+"""Names the mistakes that can be seen when an agent of one's own is built, and that would give a wrong regret."""
 
-import copy
 import difflib
 import dis
 import inspect
 import itertools
-import re
-import traceback
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 import numpy as np
@@ -15,22 +13,11 @@ from numba import types
 from tabular_agents import registry
 from tabular_agents.core.learner import Learner
 from tabular_agents.native import sources
-from tabular_agents.native.compiler import Method, call, interpreted, precompile
+from tabular_agents.native.compiler import Method, is_users_method, precompile
 from tabular_agents.native.messages import CompileError, located
 
-FAULTS = (IndexError, ValueError, AssertionError)
-"""What compiled code raises for a wrong index, a wrong shape or a NaN."""
-
-_DRAWS_REPLAYED = 10_000
-_DRAWS_TRIED = 2000
 _HOOKS = ("plan", "choose", "weigh", "update", "index", "rank", "begin_episode", "begin_step")
 _KEPT_BY_US = {"episodes_done", "steps_done", "planned_episodes", "rest_reward", "reward_low", "reward_width"}
-_LIBRARIES = ("numpy", "numba")
-_SHAPES = re.compile("shape|broadcast|[Ss]izes|mismatch")
-
-
-class NotANumberError(ValueError):
-    pass
 
 
 def check_methods(cls: type[Learner], steps_itself: bool) -> None:
@@ -51,12 +38,8 @@ def check_methods(cls: type[Learner], steps_itself: bool) -> None:
                 _refuse(function, cause, "choose another name or, if you mean that, the same parameters")
         elif name not in ours and name not in called and (meant := _hook_meant(name, function, is_compiled, free)):
             _refuse(function, f"nothing calls {name}", f"did you mean {meant}? If not, choose another name")
-        for owner, step in itertools.pairwise(dis.get_instructions(function)):
-            if (
-                step.opname == "STORE_ATTR"
-                and step.argval in kept
-                and (owner.opname == "SWAP" or "self" in owner.argrepr)
-            ):
+        for step in _assignments(function):
+            if step.argval in kept:
                 cause = f"the library keeps {step.argval} and relies on it"
                 _refuse(function, cause, "only read it, and give a field of your own another name", step.positions)
     if cls.choose is Learner.choose and not steps_itself:
@@ -79,7 +62,7 @@ def check_compiles(agent: Learner, steps_itself: bool) -> None:
     precompile(agent, "update_all")
     for name in ("index", "rank") if "index_rule" in agent._fields else ():
         hook = getattr(type(agent), name)
-        if _is_theirs(hook) and isinstance(precompile(agent, name, 0, 0), types.Optional | types.NoneType):
+        if is_users_method(hook) and isinstance(precompile(agent, name, 0, 0), types.Optional | types.NoneType):
             _refuse(inspect.unwrap(hook), "it does not always give a number", "end each path with `return`")
     if not steps_itself:
         precompile(agent, "weigh", 0, 0, np.zeros(1))
@@ -89,102 +72,16 @@ def check_compiles(agent: Learner, steps_itself: bool) -> None:
             _refuse(inspect.unwrap(type(agent).choose), cause, "end each path with `return int(...)`")
 
 
-def check_inherited_weigh(agent: Learner) -> None:
-    """Where only `choose` is overridden, try it on a copy: the parent's `weigh` may no longer describe it."""
-    cls = type(agent)
-    if _is_theirs(cls.choose) and sources.is_ours(cls.weigh.__module__) and not agent._replaces("act"):
-        twin, probabilities = copy.copy(agent), np.zeros(agent.n_actions)
-        for h, s in np.random.default_rng(0).integers((agent.horizon, agent.n_states), size=(_DRAWS_TRIED, 2)).tolist():
-            call(twin, "weigh", h, s, probabilities)
-            if 0 <= (a := call(twin, "choose", h, s)) < agent.n_actions and probabilities[a] == 0:
-                raise ValueError(
-                    f"{cls.__name__}.choose can play action {a} in state {s} at step {h}, to which the weigh that it "
-                    "inherits gives probability 0, so its policy and exact regret would be wrong: override weigh too"
-                )
-
-
-def tables_with_nan(agent: Learner) -> dict[str, Any]:
-    """The first NaN of each saved field that has one."""
-    fields = {name: array for name, array in agent.arrays().items() if array.dtype.kind == "f" and array.size}
-    return {name: np.argwhere(np.isnan(x))[0].tolist() for name, x in fields.items() if np.isnan(x.min())}
-
-
-def refuse_nan(agent: Learner, meant: Any = ()) -> None:
-    for name, position in tables_with_nan(agent).items():
-        if name not in meant:
-            raise NotANumberError(
-                f"{type(agent).__name__}.{name}{position or ''} is NaN after {agent.episodes_done:,} episodes, so its "
-                "choices would be arbitrary. Look for 0 / 0, inf - inf or 0 * inf: under NUMBA_DISABLE_JIT=1, "
-                "python -W error stops at the line. A table that marks entries with NaN must hold one from setup on"
-            )
-
-
-def explain(agent: Learner, error: Exception) -> NoReturn:
-    """Raise a fault of compiled code again, with its place. Machine code keeps no lines, so Python replays it."""
-    if isinstance(error, NotANumberError):
-        refuse_nan(agent)
-        raise error
-    if not _is_misfit(error):
-        raise error
-    kind = IndexError if isinstance(error, IndexError) else ValueError
-    replayed = error if _their_frame(error) else _replay(agent)
-    if replayed is None or (found := _their_frame(replayed)) is None:
-        raise kind(f"{error} in {type(agent).__name__}: run it with NUMBA_DISABLE_JIT=1 to see where") from None
-    frame, line = found
-    known = {name: frame.f_locals[name] for name in ("h", "s", "a", "s_next") if name in frame.f_locals}
-    values = ", ".join(f"{name} = {value}" for name, value in known.items())
-    fix = f"compare the order of the indices with the table's shape (S = {agent.n_states}, A = {agent.n_actions})"
-    if kind is ValueError or "padding" in str(replayed):
-        fix = "rows of v are padded: give model.expect a whole one, and match the states with v[h, : self.n_states]"
-    elif known.get("s_next") == agent.n_states:
-        fix = "s_next == n_states means that the episode has ended, so give that axis n_states + 1 entries"
-    cause = f"{replayed}" + f", with {values}" * bool(values)
-    named = kind(located(frame.f_code.co_filename, line, frame.f_code.co_name, cause, fix))
-    raise named.with_traceback(replayed.__traceback__) from None
-
-
-def _replay(agent: Learner) -> Exception | None:
-    """On a copy, from the start of the method that failed. A fault that hangs on a random draw may take many tries."""
-    twin = copy.copy(agent)
-    twin._lock(False)
-    steps, probabilities = twin.trajectory, np.zeros(twin.n_actions)
-    try:
-        with interpreted(), np.errstate(all="ignore"):
-            h, s = steps.length, int(steps.states[steps.length])
-            if not twin._ready:
-                twin.plan()
-            if h < twin.horizon and s < twin.n_states:
-                for _ in range(_DRAWS_REPLAYED):
-                    twin.choose(h, s)
-            twin.update_all()
-            for h, s in np.ndindex(twin.horizon, twin.n_states):
-                twin.weigh(h, s, probabilities)
-    except (*FAULTS, ArithmeticError, NotImplementedError, TypeError) as error:
-        return error if _is_misfit(error) else None  # Python refuses some of what Numba allows
-    return None
-
-
-def _is_misfit(error: Exception) -> bool:
-    """Whether it is about an index or a shape."""
-    return isinstance(error, IndexError) or (type(error) in FAULTS and bool(_SHAPES.search(str(error))))
-
-
-def _their_frame(error: Exception) -> Any:
-    """The innermost frame of a user's code below one of ours, and its line."""
-    frames = list(traceback.walk_tb(error.__traceback__))[1:]
-    theirs = (item for item in reversed(frames) if not sources.is_ours(item[0].f_globals.get("__name__")))
-    return next(
-        (item for item in theirs if not item[0].f_globals.get("__name__", "numba").startswith(_LIBRARIES)), None
-    )
-
-
 def _refuse(function: Any, cause: str, fix: str, position: Any = None) -> NoReturn:
     line = getattr(position, "lineno", function.__code__.co_firstlineno)
     raise CompileError(located(function.__code__.co_filename, line, function.__name__, cause, fix))
 
 
-def _is_theirs(method: Any) -> bool:
-    return isinstance(method, Method) and not sources.is_ours(method.__module__)
+def _assignments(function: Any) -> Iterator[dis.Instruction]:
+    """The instructions that end `self.name = ...` or `self.name += ...`."""
+    for owner, step in itertools.pairwise(dis.get_instructions(function)):
+        if step.opname == "STORE_ATTR" and (owner.opname == "SWAP" or "self" in owner.argrepr):
+            yield step
 
 
 def _is_ours(cls: type) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabular_agents.core.agent import Agent
-from tabular_agents.core.mistakes import NotANumberError
+from tabular_agents.core.faults import NotANumberError
 from tabular_agents.native.compiler import compiled, formula
 from tabular_agents.native.instructions import LANES
 from tabular_agents.native.struct import Floats1, Floats2, Floats3

@@ -113,6 +113,10 @@ def is_foreign(struct: Struct) -> bool:
     return bool(_foreign_code(struct._layout))
 
 
+def is_users_method(method: Any) -> bool:
+    return isinstance(method, Method) and not sources.is_ours(method.__module__)
+
+
 def snapshot(*structs: Struct) -> tuple[Any, ...]:
     """Changes when the structs' machine code must."""
     foreign = [code for struct in structs for code in _foreign_code(struct._layout)]
