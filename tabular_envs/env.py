@@ -98,6 +98,15 @@ class TabularEnv(gym.Env[Any, Any]):
         return self._mdp
 
     @property
+    def s(self) -> int:
+        """`state`, under the name by which toy-text's users set it."""
+        return self.state
+
+    @s.setter
+    def s(self, state: int) -> None:
+        self.state = checks.index("state", state, self._mdp.n_states)
+
+    @property
     def transitions(self) -> Floats:
         return self._mdp.transitions
 

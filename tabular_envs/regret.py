@@ -17,6 +17,7 @@ REPEATED_CUTS = 10
 """This many episodes abandoned at one step, with none ever longer, show a time limit in the caller's loop."""
 REMEMBERED_SEEDS = 4096
 
+_BYPASSED = "the environment was reset, moved or stepped past its RegretWrapper: call the wrapper's reset()"
 _MONITORS = {"RecordEpisodeStatistics", "Monitor"}  # by name, since the second is Stable-Baselines3's
 
 
@@ -111,10 +112,11 @@ class RegretWrapper(Ledger, gym.utils.RecordConstructorArgs):
             action = checks.index("action", action, self._n_actions)
         if audit is not None:
             state = self._state
-        elif self._base.elapsed == h:
-            state = self._base.state
         else:
-            raise ValueError("the environment was reset or stepped past its RegretWrapper: call the wrapper's reset()")
+            base = self._base
+            state = base.state
+            if base.elapsed != h or (h and base.played[3] != state):
+                raise ValueError(_BYPASSED)
         if h == 0:
             self._begin(state)
         if self._watched:

@@ -185,6 +185,16 @@ def test_stepping_past_the_wrapper_is_noticed():
         env.step(0)
 
 
+def test_the_state_can_be_set_at_an_episodes_start_alone():
+    env = river()
+    env.reset(seed=0)
+    env.unwrapped.s = 5
+    assert env.step(0)[0] == 4
+    env.unwrapped.s = 5
+    with pytest.raises(ValueError, match="past its RegretWrapper"):
+        env.step(0)
+
+
 @pytest.mark.parametrize("limit", [None, 5])
 def test_a_cut_is_an_ending_where_the_step_is_observed(limit):
     env = RegretWrapper(gym.make("RiverSwim-v0", observe_step=True, max_episode_steps=limit), horizon=5)
