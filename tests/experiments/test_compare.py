@@ -291,3 +291,11 @@ def test_a_curve_does_not_depend_on_the_batches(cuts):
     for batch in np.split(regrets, sorted(cuts)):
         run.add(batch, 0, kept)
     assert run.curve.tolist() == regrets.cumsum()[kept - 1].tolist()
+
+
+def test_a_factory_that_gives_one_agent_each_time_starts_each_run_from_it():
+    agent = PSRL(gym.make("RiverSwim-v0"), seed=0, episodes=200)
+    agents = {"same": lambda env, seed: agent, "new": lambda env, seed: PSRL(env, seed=0, episodes=200)}
+    results = compare("RiverSwim-v0", agents, episodes=200, seeds=3, n_jobs=1)
+    np.testing.assert_array_equal(results.curves("same"), results.curves("new"))
+    assert agent.episodes_done == 0

@@ -1,5 +1,6 @@
 """The agents of an experiment: how to build each one, and what tells it from any other."""
 
+import copy
 import functools
 import inspect
 from collections.abc import Callable
@@ -20,6 +21,7 @@ class Recipe:
     Attributes:
         name, behaviour: Those of one of our agents, and otherwise None.
         foreign: Whether the agent holds code of the user's, which no record describes.
+        repeats: Whether the factory was seen to give one object twice. Each run then gets a copy of it.
     """
 
     factory: Callable[..., Any]
@@ -31,6 +33,7 @@ class Recipe:
         self.name = registry.name_of(self.factory) if isinstance(self.factory, type) else None
         self.behaviour, self.libraries = self._version()
         self.foreign = self.name is None or any(map(callable, self.options.values()))
+        self.repeats = False
         parameters = inspect.signature(self.factory).parameters.values()
         self.parameters = {item.name for item in parameters}
         self.takes_episodes = any(item.name == "episodes" or item.kind is item.VAR_KEYWORD for item in parameters)
@@ -65,7 +68,8 @@ class Recipe:
         if (self.behaviour, self.libraries) != self._version():
             raise ValueError(f"this worker has another version of {self.name}: install the client's packages on it")
         budget = {"episodes": episodes} if self.takes_episodes else {}
-        return self.factory(env, seed=seed, **budget | self.options)
+        agent = self.factory(env, seed=seed, **budget | self.options)
+        return copy.deepcopy(agent, {id(env): env}) if self.repeats else agent
 
     def describe(self, agent: Any) -> dict[str, Any]:
         """The record of an agent that this recipe built."""

@@ -16,8 +16,14 @@ from tabular_agents.experiments.plans.settings import Settings
 
 def rehearse(instance: Instance, recipe: Recipe, seed: int, settings: Settings) -> tuple[Any, bool]:
     """Build an agent as a run would, check it, and say whether the compiled loop can play it."""
-    with own_global_generators(seed):
-        agent = recipe.build(environment_for(instance, recipe, settings), seed, settings.episodes)
+
+    def build() -> Any:
+        with own_global_generators(seed):
+            return recipe.build(environment_for(instance, recipe, settings), seed, settings.episodes)
+
+    agent = build()
+    if not isinstance(recipe.factory, type) and build() is agent:  # each run would go on from the one before
+        recipe.repeats = True
     needs = {"act": "an agent", "observe": "an agent"}
     if settings.regret == "exact" or settings.starts == "worst":
         needs["policy"] = "exact regret" if settings.regret == "exact" else "the worst start"
