@@ -154,12 +154,12 @@ class Part(Field):
     def __set__(self, struct: "Struct", value: Any) -> None:
         if struct._guard.locked or (struct._nested and self.name in vars(struct)):
             raise AttributeError(f"{self.name} cannot be changed once the agent is built: build another agent")
-        if not isinstance(value, FunctionType if self.kind is Formula else self.kind):
-            wanted = "function marked @formula" if self.kind is Formula else self.kind.__name__
-            raise TypeError(f"{self.name} must be a {wanted}, not a {type(value).__name__}")
         if isinstance(value, FunctionType):
             vars(value)["compiles"] = True  # so that its globals are watched, even if it was never marked
-        else:
+        if not (hasattr(value, "compiles") if self.kind is Formula else isinstance(value, self.kind)):
+            wanted = "function marked @formula" if self.kind is Formula else self.kind.__name__
+            raise TypeError(f"{self.name} must be a {wanted}, not a {type(value).__name__}")
+        if self.kind is not Formula:
             struct._memory[self.slot], value._nested = value._address, True
         vars(struct)[self.name] = value
         vars(struct).pop("_layout", None)
