@@ -2,6 +2,7 @@
 
 import _thread
 import json
+import signal
 import threading
 import tracemalloc
 
@@ -222,6 +223,7 @@ def test_learn_refuses_a_regret_wrapper_of_another_horizon():
 def test_ctrl_c_stops_learn_and_loses_nothing():
     env = river()
     agent = UCBVICH(env, seed=0).learn(40)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
     threading.Timer(0.3, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         agent.learn(10**12)
