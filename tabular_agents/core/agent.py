@@ -108,8 +108,14 @@ class Agent(Learner):
             self._notice_changes()
         elif self._clock is not None and getattr(*self._clock) == 0:
             raise ValueError(f"the environment was reset at step {h}: call agent.reset() if you abandon an episode")
-        while (action := self._call("_act", s)) == CROWDED:
+        code = self._guard.entries.get("_act")
+        try:  # the frames of `_call` cost as much as the compiled call
+            action = code(self, s) if code else call(self, "_act", s)
+        except faults.RAISED as error:
+            faults.explain(self, error)
+        while action == CROWDED:
             self._grow()
+            action = self._call("_act", s)
         size = self._problem.n_actions
         return action if 0 <= action < size else checks.index("the agent's action", action, size)
 
@@ -231,8 +237,9 @@ class Agent(Learner):
         return getattr(type(self), method) is not getattr(Agent, method) or method in vars(self)
 
     def _call(self, method: str, *args: Any) -> Any:
+        code = self._guard.entries.get(method)
         try:
-            return call(self, method, *args)
+            return code(self, *args) if code else call(self, method, *args)
         except faults.RAISED as error:
             faults.explain(self, error)
 
