@@ -15,6 +15,7 @@ from rich.table import Table
 
 from tabular_agents import make_agent
 from tabular_agents.core.loop import Loop
+from tabular_agents.core.saving import resume
 from tabular_agents.registry import AGENTS
 from tabular_envs import mdp_of
 
@@ -38,7 +39,7 @@ def seconds_per_step(loop: Loop) -> float:
 def measure(name: str, env: gym.Env) -> tuple[float, float]:
     """Bytes for each (h, s, a), and seconds a step."""
     agent = make_agent(name, env, seed=0, episodes=10**8)
-    agent.restore(agent.arrays())  # the copy touches every page, which would otherwise be timed
+    resume(agent, agent.arrays())  # the copy touches every page, which would otherwise be timed
     loop = Loop(agent, mdp_of(env), np.random.default_rng(0))
     loop.play(lambda batch, steps: None, 1)  # compiles
     return agent.nbytes / (HORIZON * agent.n_states * N_ACTIONS), seconds_per_step(loop)
