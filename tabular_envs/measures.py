@@ -7,7 +7,7 @@ import numpy as np
 
 from tabular_envs.arrays import Floats, at_step
 from tabular_envs.mdp import MDP
-from tabular_envs.planning import expect_mdp
+from tabular_envs.planning import evaluate, expect_mdp
 
 ROUNDING = 1e-12
 """A gap below this share of the largest |Q*| is taken for a tie."""
@@ -43,6 +43,12 @@ def hardness(mdp: MDP) -> Hardness:
         smallest_gap=float(gaps.min()) if gaps.size else None,
         span=float(np.ptp(optimal.played_v, axis=-1).max()),
     )
+
+
+def uniform_value(mdp: MDP) -> float:
+    """That of choosing uniformly among the available actions."""
+    uniform = np.broadcast_to(mdp.available / mdp.available.sum(-1, keepdims=True), mdp.optimal.q.shape)
+    return evaluate(mdp, uniform).value
 
 
 def _largest_variance(mdp: MDP, h: int) -> float:

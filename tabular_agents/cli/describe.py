@@ -10,9 +10,10 @@ import numpy as np
 import typer
 
 from tabular_agents.cli import options
-from tabular_envs import MDP, draw_mdp, evaluate, hardness
+from tabular_envs import MDP, draw_mdp, hardness
 from tabular_envs.arrays import at_step
 from tabular_envs.formats import labels
+from tabular_envs.measures import uniform_value
 
 _STATES_SHOWN, _ITEMS_SHOWN = 20, 4
 
@@ -47,7 +48,6 @@ def command(
     source = Source(env, steps, options.assignments([*(env_option or []), *given]))
     mdp = source.at(0).mdp
     measures = hardness(mdp)
-    uniform = np.broadcast_to(mdp.available / mdp.available.sum(-1, keepdims=True), mdp.optimal.q.shape)
     starts, ends = np.flatnonzero(mdp.initial_distribution), mdp.terminal_values
     facts = {
         "states": f"{mdp.n_states:,}",
@@ -60,7 +60,7 @@ def command(
         "model": "step-dependent" if mdp.step_dependent else "stationary",
         "reward range": "{:g} to {:g}".format(*mdp.reward_range),
         "V*": f"{mdp.optimal.value:.10g}",
-        "value of the uniform policy": f"{evaluate(mdp, uniform).value:.10g}",
+        "value of the uniform policy": f"{uniform_value(mdp):.10g}",
         "most successors (Gamma)": f"{measures.branching:,}",
         "environmental norm": f"{measures.environmental_norm:.6g}",
         "smallest gap": "none" if measures.smallest_gap is None else f"{measures.smallest_gap:.6g}",

@@ -1,4 +1,4 @@
-"""The benchmark suite: small tasks from ten families, split by family into a tuning half and a reporting half."""
+"""The benchmark suite, split by family into a tuning half and a reporting half."""
 
 from tabular_envs.suite.tasks import HALVES, TASKS, Task, suite
 
