@@ -236,6 +236,14 @@ class Learner(Struct):
         return True
 
     @compiled
+    def _strays(self, h: int, s: int) -> bool:
+        """Whether the plan has left this (h, s) out. `_prepare` then makes the same plan again, but whole."""
+        return False
+
+    def _plan_whole(self, always: bool = False) -> None:
+        """See that the current episode's plan, once prepared, leaves out no (h, s)."""
+
+    @compiled
     def _remember(self, h: int, s: int, a: int, raw_reward: float, s_next: int, ended: bool) -> None:
         steps = self.trajectory
         steps.states[h], steps.actions[h] = s, a
@@ -269,8 +277,10 @@ class Learner(Struct):
 
     @compiled
     def _act(self, s: int) -> int:
-        self.trajectory.states[self.trajectory.length] = s
-        return as_int(self.choose(self.trajectory.length, s)) if self._prepare() else CROWDED
+        h = self.trajectory.length
+        self.trajectory.states[h] = s
+        ready = self._prepare() and (not self._strays(h, s) or self._prepare())
+        return as_int(self.choose(h, s)) if ready else CROWDED
 
     @compiled
     def _observe(self, s: int, a: int, raw_reward: float, s_next: int, ended: bool, over: bool) -> None:

@@ -115,6 +115,8 @@ class Loop(Struct):
             agent.trajectory.states[0] = s
             self.recorder.begin(agent, s)
             for h in range(agent.horizon):
+                if agent._strays(h, s):
+                    agent._prepare()
                 a = as_int(agent.choose(h, s))
                 if not 0 <= a < agent.n_actions:
                     raise ValueError("choose gave an action that is out of range: it must be in 0..n_actions - 1")

@@ -134,6 +134,8 @@ class PolicyRecorder(Recorder):
         self.policy, self.latest, self.trail = np.zeros(shape), np.zeros(mdp.n_actions), np.zeros(mdp.horizon, np.int64)
         self.trusted = isinstance(agent, Learner) and not is_foreign(agent)
         self.local = self.trusted and agent.changes_locally
+        if self.trusted:
+            agent._plan_whole(always=True)
 
     @compiled
     def step(self, agent: Learner, h: int, s: int, a: int, reward: float) -> None:

@@ -67,12 +67,12 @@ class ValueAgent(GreedyAgent):
         return self.in_reward_units(np.where(self.available_actions, self.q, -np.inf))
 
     def _complete_q(self) -> None:
-        self._get_ready()
+        self._get_whole_plan()
 
     @property
     def values(self) -> NDArray[np.float64]:
         """The values `[h, s]` that the agent believes in, bonuses included, in the environment's reward units."""
-        self._get_ready()
+        self._get_whole_plan()
         return self.in_reward_units(self.v[: self.horizon, : self.n_states])
 
     def in_reward_units(self, table: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -13,8 +13,6 @@ from tabular_agents.native.lanes import LANES, block, first_of, load, pack, some
 from tabular_agents.native.struct import Bools1, Floats1, Indices1, Struct, aligned_zeros
 from tabular_envs import checks
 
-LOOSE = 2**32 - 1
-"""The size of a block that is left out, since its rows are long and are summed as quickly one by one."""
 _SHORT = 16
 _FULL = 0.9
 
@@ -26,7 +24,8 @@ class Blocks(Struct):
     """
 
     starts: Indices1
-    sizes: Indices1
+    is_loose: Bools1
+    """Whether a block is left out, since its rows are long and are summed as quickly one by one."""
     lengths: Indices1
     """The entries that each block wants, whether or not they fit."""
     columns: Indices1
@@ -46,7 +45,7 @@ class Blocks(Struct):
 
     def __init__(self, n_rows: int, width: int) -> None:
         count = n_rows // LANES
-        self.starts, self.sizes, self.lengths = (np.zeros(count, np.uint32) for _ in range(3))
+        self.starts, self.lengths, self.is_loose = (np.zeros(count, kind) for kind in (np.uint32, np.uint32, bool))
         self.current, self.is_listed = np.zeros(count + 1, bool), np.zeros(width, bool)
         self.merged, self.listed = aligned_zeros((LANES * width,), float), np.zeros(width + 1, np.uint32)
         self.columns, self.weights = np.zeros(0, np.uint32), np.zeros(0)
@@ -89,7 +88,7 @@ class Blocks(Struct):
 
     @compiled
     def _copy(self, rows: Any, b: int) -> bool:
-        self.sizes[b], dense = LOOSE, 0
+        self.is_loose[b], dense = True, 0
         for row in range(LANES * b, LANES * (b + 1)):
             dense += rows.sizes[row] == rows.width
         if dense and rows.width > _SHORT:
@@ -105,8 +104,7 @@ class Blocks(Struct):
             if worthwhile and fits:
                 self.columns[j], self.weights[block(LANES * j)] = column, self.merged[block(LANES * column)]
             self.merged[block(LANES * column)], self.is_listed[column] = 0.0, False
-        if worthwhile and fits:
-            self.sizes[b] = size
+        self.is_loose[b] = not worthwhile
         return fits
 
     @compiled
@@ -140,12 +138,12 @@ class Blocks(Struct):
 
     @compiled
     def holds(self, b: int) -> bool:
-        return self.current[b] and self.sizes[b] != LOOSE
+        return self.current[b] and not self.is_loose[b]
 
     @compiled
     def entries(self, rows: Any, step: int = 1) -> range:
         b = natural(first_of(rows)) // LANES
-        return range(as_int(self.starts[b]), as_int(self.starts[b]) + as_int(self.sizes[b]), step)
+        return range(as_int(self.starts[b]), as_int(self.starts[b]) + as_int(self.lengths[b]), step)
 
     @compiled
     def successor(self, j: int, x: Floats1) -> tuple[float, Any]:

@@ -6,18 +6,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tabular_agents.core.learner import no, yes
 from tabular_agents.core.values import ValueAgent, latest, read_only, smaller
 from tabular_agents.maths.counts import BYTES_PER_ROW, Counts
 from tabular_agents.maths.index import Index
+from tabular_agents.maths.reach import Reach
 from tabular_agents.maths.sweeps import BlockSweep, SparingSweep, Sweep
+from tabular_agents.native import sources
 from tabular_agents.native.compiler import compiled, is_users_method
-from tabular_agents.native.instructions import flat, natural
+from tabular_agents.native.instructions import as_int, flat, natural
 from tabular_agents.native.lanes import perhaps, where
 from tabular_agents.native.struct import Floats1, Formula, Size
 from tabular_envs import checks
 
 _RANKING = {"index", "rank", "score", "score_pair", "_conclude", "begin_step", "begin_episode"}
 """A user's class that defines one of these is asked about every row, one at a time."""
+_WORTH_PRUNING = 32
+"""States, from which it pays to leave out those that cannot be reached."""
 
 
 class EstimatedModel(NamedTuple):
@@ -67,6 +72,13 @@ class Planner(ValueAgent):
     """Q, from the new index and the previous episode's Q."""
     _extended: bool
     """Whether it has compiled methods of a user's, which may read any Q and write any count."""
+    _can_prune: Formula
+    _prunes: bool
+    """Whether a pass may leave out the states that are deeper than its step."""
+    _reach: Reach
+    _pruned: bool
+    """Whether the last one did."""
+    _whole_is_wanted: bool
     _keeps_plans: bool
     _growth: float
     _plan_holds: bool
@@ -97,6 +109,15 @@ class Planner(ValueAgent):
         theirs = {name for name in dir(type(self)) if is_users_method(getattr(type(self), name, None))}
         self._extended, self._sweep = bool(theirs), Sweep() if theirs & _RANKING else self._quickest_sweep()
         self._spares = clipped and not (monotone or theirs) and isinstance(self._sweep, SparingSweep)
+
+    def _built(self) -> None:
+        """A pruned plan must be one that can be made again in mid-episode, with the same result."""
+        cls = type(self)
+        plain = sources.is_ours(cls.__module__) and cls.plan is Planner.plan and cls.rank is Planner.rank
+        can = plain and self._spares and self.index_rule.is_local and not self._keeps_plans
+        self._prunes = can and not self.row_stride and self.n_states >= _WORTH_PRUNING
+        self._can_prune, self._reach = yes if can else no, Reach(self.n_states * self._prunes, self.n_actions)
+        super()._built()
 
     def _quickest_sweep(self) -> Sweep:
         return BlockSweep(self) if self.ranks_blocks else SparingSweep(self)
@@ -142,6 +163,34 @@ class Planner(ValueAgent):
         return count
 
     @compiled
+    def _first_step(self, s: int) -> int:
+        """The earliest at which this pass must score the state."""
+        return as_int(self._reach.depths[s]) if self._can_prune() and self._pruned else 0
+
+    @compiled
+    def _strays(self, h: int, s: int) -> bool:
+        strays = self._first_step(s) > h and self.deciding_actions(h, s) == 0
+        if strays:
+            self._ask_for_whole()
+        return strays
+
+    @compiled
+    def _ask_for_whole(self) -> None:
+        self._whole_is_wanted, self._ready = True, self._ready and not self._pruned
+
+    def _plan_whole(self, always: bool = False) -> None:
+        if self._prunes and (self._pruned or not self._ready):
+            self._call("_ask_for_whole")
+        if self._prunes and always:
+            with self._unlocked():
+                self._prunes = False
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        if self._ready and self._pruned:
+            self._get_whole_plan()
+        return super().arrays()
+
+    @compiled
     def catch_up(self) -> bool:
         """Bring up to date the `Blocks` that `rank` reads. False means that `make_room` must come first."""
         if self._extended:
@@ -185,6 +234,8 @@ class Planner(ValueAgent):
 
     @compiled
     def _pass_backward(self) -> None:
+        self._prunes &= self.usual_start >= 0  # each new start would cost a second pass
+        self._pruned, self._whole_is_wanted = self._prunes and not self._whole_is_wanted, False
         self.begin_episode()
         for h in range(self.horizon - 1, -1, -1):
             self.begin_step(h)
@@ -195,6 +246,8 @@ class Planner(ValueAgent):
         row = self.row(h, s, a)
         self.model.add(row, reward, s_next)
         self.index_rule.note(self, h, row, reward, s_next)
+        if self._can_prune() and self._prunes:
+            self._reach.note(self.model, h, s, s_next)
         if self._keeps_plans and self.model.visits[row] >= self._due[row]:
             self._plan_holds = False
 
@@ -258,7 +311,7 @@ class Planner(ValueAgent):
         """W by `[h, s]`, in the environment's reward units. Only the paper's constants make it a confidence bound."""
         if (lower := getattr(self.index_rule, "w", None)) is None:
             raise AttributeError(f"{type(self).__name__} keeps no lower values")
-        self._get_ready()
+        self._get_whole_plan()
         return self.in_reward_units(lower[: self.horizon, : self.n_states])
 
     def _by_pair(self, values: NDArray[Any]) -> NDArray[Any]:

@@ -36,11 +36,13 @@ class SparingSweep(Sweep):
     """Leaves out a state that has `deciding_actions`, and as many as at the last plan.
 
     Its value and its policy then stand. Only the Q of its other actions goes out of date.
+    Before its `_first_step`, a state may be left out too, or be given values that mean nothing.
     """
 
     deciding: Indices1
     """Their number, by row // A."""
     states: Indices1
+    first_steps: Indices1
     n_states: int
     pairs: Indices1
     """Those of the `states` that are to be ranked one by one, as s A + a."""
@@ -50,7 +52,7 @@ class SparingSweep(Sweep):
 
     def __init__(self, agent: Any) -> None:
         self.deciding = agent.table(agent.n_rows // agent.n_actions, dtype=np.uint32)
-        self.states = agent.table(agent.n_states, dtype=np.uint32)
+        self.states, self.first_steps = (agent.table(agent.n_states, dtype=np.uint32) for _ in range(2))
         self.pairs = agent.table(agent.n_states * agent.n_actions, dtype=np.uint32)
         self.fixed = agent.q.size * len(self.pairs) < _FEW * agent.n_rows and not agent.problem.masked
         if self.fixed:
@@ -73,8 +75,7 @@ class SparingSweep(Sweep):
         for s in range(agent.n_states):
             before, self.deciding[first + s] = self.deciding[first + s], agent.deciding_actions(h, s)
             if before == 0 or before != self.deciding[first + s]:
-                self.states[natural(self.n_states)] = s
-                self.n_states += 1
+                self._list_state(agent, s, pair, 0 if self.deciding[first + s] else agent._first_step(s))
                 pair = max(pair, s * agent.n_actions)
                 while pair < (s + 1) * agent.n_actions:
                     wanted = agent.can_play(h, s, pair - s * agent.n_actions)
@@ -83,6 +84,12 @@ class SparingSweep(Sweep):
     @compiled
     def _clear(self) -> None:
         self.n_states = self.n_pairs = 0
+
+    @compiled
+    def _list_state(self, agent: Any, s: int, listed: int, first_step: int) -> None:
+        """The pairs before `listed` are on the lists already."""
+        self.states[natural(self.n_states)], self.first_steps[natural(self.n_states)] = s, first_step
+        self.n_states += 1
 
     @compiled
     def _list_pair(self, agent: Any, h: int, pair: int) -> int:
@@ -105,6 +112,8 @@ class SparingSweep(Sweep):
     def _conclude(self, agent: Any, h: int) -> None:
         q, n = flat(agent.q[h]), agent.n_actions
         for i in range(self.n_states):
+            if agent._can_prune() and self.first_steps[i] > h:
+                continue
             s = as_int(self.states[i])
             agent._conclude(h, s, agent.best_value(h, s) if agent._masked() else highest(q, s * n, n))
 
@@ -114,11 +123,13 @@ class BlockSweep(SparingSweep):
 
     firsts: Indices1
     """The first pair of each block to rank."""
+    block_steps: Indices1
+    """The least of the first steps of each block's states."""
     n_blocks: int
 
     def __init__(self, agent: Any) -> None:
         super().__init__(agent)
-        self.firsts = agent.table(len(self.pairs) // LANES, dtype=np.uint32)
+        self.firsts, self.block_steps = (agent.table(len(self.pairs) // LANES, dtype=np.uint32) for _ in range(2))
 
     @compiled
     def is_ready(self, agent: Any) -> bool:
@@ -129,12 +140,20 @@ class BlockSweep(SparingSweep):
         self.n_states = self.n_pairs = self.n_blocks = 0
 
     @compiled
+    def _list_state(self, agent: Any, s: int, listed: int, first_step: int) -> None:
+        super()._list_state(agent, s, listed, first_step)
+        if listed > s * agent.n_actions:  # it begins in the last block
+            last = natural(self.n_blocks - 1)
+            self.block_steps[last] = min(as_int(self.block_steps[last]), first_step)
+
+    @compiled
     def _list_pair(self, agent: Any, h: int, pair: int) -> int:
         row = natural(h * agent.row_stride + pair)
         first = pair - row % LANES
         if not (0 <= first <= len(self.pairs) - LANES and agent.holds_block(row // LANES)):
             return super()._list_pair(agent, h, pair)
         self.firsts[natural(self.n_blocks)] = first
+        self.block_steps[natural(self.n_blocks)] = self.first_steps[natural(self.n_states - 1)]
         self.n_blocks += 1
         return first + LANES
 
@@ -142,6 +161,8 @@ class BlockSweep(SparingSweep):
     def _back_up_listed(self, agent: Any, h: int) -> None:
         blocks_are_states = agent.n_actions == LANES and self.n_pairs == 0 and not agent._masked()
         for i in range(self.n_blocks):
+            if agent._can_prune() and self.block_steps[i] > h:
+                continue
             values = agent.score_pair(h, block(self.firsts[i]))
             if blocks_are_states:
                 agent._conclude(h, natural(self.firsts[i]) // LANES, largest(values))

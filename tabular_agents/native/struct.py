@@ -201,6 +201,10 @@ class Struct(metaclass=StructClass):
     """Whether a class from outside the library has its indices checked."""
 
     _fields: ClassVar[dict[str, Field]] = {}
+    _inner: ClassVar[list[str]] = []
+    """The fields that hold structs."""
+    _held: ClassVar[dict[str, Field]] = {}
+    """Those that are not numbers, and so must be set."""
     _memory: NDArray[np.uint64]
     _cells: dict[str, Any]
     _address: Any
@@ -227,6 +231,8 @@ class Struct(metaclass=StructClass):
                     )
                 cls._fields[name] = found
                 setattr(cls, name, found)
+        cls._held = {name: found for name, found in cls._fields.items() if not isinstance(found, Number)}
+        cls._inner = [name for name, x in cls._fields.items() if isinstance(x, Part) and x.kind is not Formula]
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         struct = super().__new__(cls)
@@ -252,18 +258,19 @@ class Struct(metaclass=StructClass):
     def _structs(self) -> Iterator["Struct"]:
         """This one, and all that are nested in it."""
         yield self
-        for name in self._fields:
-            if isinstance(part := vars(self).get(name), Struct):
+        for name in self._inner:
+            if (part := vars(self).get(name)) is not None:
                 yield from part._structs()
 
     def _tables(self) -> Iterator[tuple[Array, NDArray[Any]]]:
         """The array fields and their values, nested ones included."""
         for struct in self._structs():
-            for name, found in struct._fields.items():
-                if not isinstance(found, Number) and name not in vars(struct):
+            values = vars(struct)
+            for name, found in struct._held.items():
+                if name not in values:
                     raise TypeError(f"{type(struct).__name__} declares the field {name!r} but never sets it")
                 if isinstance(found, Array):
-                    yield found, vars(struct)[name]
+                    yield found, values[name]
 
     def _lock(self, locked: bool = True) -> None:
         """Close the library's fields to Python, but for the entries of float arrays, or open them again."""

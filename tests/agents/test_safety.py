@@ -49,7 +49,7 @@ def test_a_harmful_change_is_refused_and_the_agent_goes_on(change):
 
 
 def test_an_index_that_a_direct_call_left_behind_is_caught_later():
-    agent = UCBVICH(river(n_states=100), seed=0).learn(200)
+    agent = UCBVICH(river(n_states=100), seed=0, replan="doubling").learn(200)  # whose update looks up no depth
     agent.update(0, 0, 0, 0.0, 10**9)
     with pytest.raises(IndexError):
         agent.learn(200)

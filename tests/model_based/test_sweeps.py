@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tabular_agents import UCBVICH, Agent, compiled, make_agent
+from tabular_agents import UCBVICH, Agent, compare, compiled, make_agent
 from tabular_agents.maths.counts import Counts
 from tabular_agents.native.compiler import interpreted
 from tabular_agents.native.lanes import block
 from tabular_agents.registry import agent_class
 from tabular_envs import MDP, RegretWrapper, TabularEnv
-from tests.agents.support import grouped
+from tests.agents.support import grouped, play
 from tests.agents.trajectories import NAMES
 
 IN_BLOCKS = [name for name in NAMES if getattr(agent_class(name), "ranks_blocks", False)]
@@ -133,3 +133,49 @@ def test_blocks_follow_their_rows(n_states, spread, seed):
                 moments = counts.moments(rows, x, 0.3)
             np.testing.assert_allclose(sums, [own @ x, own @ (x - 0.3) ** 2, own @ (x - y) ** 2], atol=1e-12)
             np.testing.assert_allclose(moments, [own @ (x - 0.3), own @ (x - 0.3) ** 2], atol=1e-12)
+
+
+def corridor(n_actions, masked):
+    """Most moves go a state or two along it, but a rare one leaps from the start, and some end the episode."""
+    rng, transitions = np.random.default_rng(n_actions), np.zeros((45, n_actions, 45))
+    for s, a in np.ndindex(45, n_actions):
+        targets = np.clip([s + rng.integers(3), s - rng.integers(2), s if s > 3 else 6 + 2 * s + a], 0, 44)
+        np.add.at(transitions[s, a], targets, [0.7, 0.298, 0.002])
+    available = (rng.random((45, n_actions)) < 0.7) | (np.arange(n_actions) == 1) if masked else None
+    rewards = rng.random((45, n_actions)) * np.linspace(0.3, 1, 45)[:, None]
+    return MDP(transitions, rewards, 24, terminal=rng.random(transitions.shape) < 0.01, available=available)
+
+
+@pytest.mark.parametrize("name", grouped(["ucbvi-ch", "ucbvi-bf", "euler", "orlc", "mbie-eb", "greedy"]))
+@pytest.mark.parametrize(("n_actions", "masked"), [(4, False), (3, False), (5, True)])
+def test_leaving_out_what_cannot_be_reached_changes_nothing(name, n_actions, masked, tmp_path):
+    mdp = corridor(n_actions, masked)
+    pruning, whole = (make_agent(name, RegretWrapper(TabularEnv(mdp)), seed=0) for _ in range(2))
+    whole._plan_whole(always=True)
+    for agent in (pruning, whole):
+        play(agent, agent.env, agent.env.reset(seed=0)[0], 3000)
+        agent.learn(20_000)
+    assert pruning.replans > whole.replans, "no episode left the plan"
+    for read in (lambda x: x.values, lambda x: x.q_values, lambda x: x.policy(), lambda x: x.arrays()["v"]):
+        for agent in (pruning, whole):
+            agent.learn(1000)._get_ready()
+        assert pruning._pruned
+        assert (pruning.v != whole.v).any()
+        np.testing.assert_array_equal(read(pruning), read(whole))
+    np.testing.assert_array_equal(pruning.env.regrets(), whole.env.regrets())
+
+    pruning.learn(1003).save(tmp_path / "agent")
+    loaded = Agent.load(tmp_path / "agent", copy.deepcopy(pruning.env))
+    np.testing.assert_array_equal(loaded.learn(2000).values, whole.learn(3003).values)
+
+
+@pytest.mark.xdist_group("ucbvi-ch")
+def test_exact_regret_reads_the_policy_where_the_agent_has_never_been():
+    mdp = corridor(4, False)
+    tracked = RegretWrapper(TabularEnv(mdp))
+    tracked.track(agent := UCBVICH(tracked, seed=0, episodes=300))
+    obs = tracked.reset(seed=0)[0]
+    while agent.episodes_done < 300:
+        obs = play(agent, tracked, obs, 1)
+    compiled_loop = compare(mdp, ["ucbvi-ch"], episodes=300, seeds=1, regret="exact").curves("ucbvi-ch")[0]
+    np.testing.assert_allclose(compiled_loop, tracked.regrets("exact").cumsum())
