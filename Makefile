@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench tune
 
 demo: .venv/core
 	$(BIN)/tabular-regret compare RiverSwim-v0
@@ -18,6 +18,9 @@ lint: .venv/lint
 bench: .venv/test
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/planners.py
+
+tune: .venv/core
+	$(BIN)/python benchmarks/tune.py
 
 .venv/core: pyproject.toml
 	$(PYTHON) -m venv .venv

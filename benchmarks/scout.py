@@ -8,31 +8,36 @@ import sys
 
 import numpy as np
 from speed import WORKLOADS, least_seconds, model, via_compare
-from varied import lottery
 
 from tabular_agents import Scout, compare
 from tabular_agents.experiments.analysis.ranking import geometric_ratio
 from tabular_agents.experiments.analysis.statistics import estimate
 from tabular_agents.scout.agent import INGREDIENTS
 from tabular_envs.suite import TASKS, suite
+from tabular_envs.suite.bandits import lottery
 
 DEEP = {
     name: TASKS[name].build() for name in ("river-6", "river-12", "six-arms", "deep-sea", "stochastic-chain", "lock")
 }
 
 
+def random_lottery(seed):
+    rng = np.random.default_rng(seed)
+    return lottery(rng.permutation([0.65, *rng.uniform(0.3, 0.45, 7)]), int(rng.integers(10, 25)))
+
+
 def ablation():
     """Regret without each ingredient over Scout's own: the geometric mean over tasks, and its 95% interval."""
     variants = {name: functools.partial(Scout, without=[name]) for name in INGREDIENTS if name != "lazy-planning"}
-    tasks = suite()
-    runs = compare(tasks, {"scout": "scout", **variants}, episodes=10_000, seeds=range(100, 180)).runs()
+    tasks = suite("tuning")
+    runs = compare(tasks, {"scout": "scout", **variants}, episodes=10_000, seeds=range(100, 130)).runs()
     regrets = {name: own.pivot(index="seed", columns="env", values="regret") for name, own in runs.groupby("agent")}
     for name in variants:
         ratio = estimate(np.hstack([regrets[name], regrets["scout"]]), of=geometric_ratio)
         by_task = regrets[name].mean() / regrets["scout"].mean()
         print(f"{name:16}", np.round(ratio, 2), f"most on {by_task.idxmax()}: {by_task.max():.1f}")
     pair = {"scout": "scout", "without risk": variants["risk"]}
-    drawn = compare(lambda seed: lottery(np.random.default_rng(seed)), pair, episodes=10_000, seeds=range(100, 400))
+    drawn = compare(random_lottery, pair, episodes=10_000, seeds=range(100, 400))
     print("On 300 lotteries", drawn.summary()[["agent", "regret", "ci_low", "ci_high", "median"]], sep="\n")
     eager = compare(
         tasks, {"eager": functools.partial(Scout, without="lazy-planning")}, episodes=10_000, seeds=1

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from tabular_agents.core import faults, learning, mistakes, saving
 from tabular_agents.core.clock import FirstActs, clock_of
 from tabular_agents.core.learner import CROWDED, Learner
+from tabular_agents.core.multipliers import with_multipliers
 from tabular_agents.core.observations import Observations
 from tabular_agents.core.options import Setting, check_options, fix_settings
 from tabular_agents.core.predicting import OMITTED, Predictor
@@ -39,7 +40,8 @@ class Agent(Learner):
     Args:
         env: Any Gymnasium environment whose states and actions are discrete, or made of discrete parts.
         seed: Seeds the agent's own random numbers, which differ from an environment's under the same seed.
-        preset: A named set of options: "practical", "paper", and for some agents "tutorial".
+        preset: A named set of options: "practical" is the paper's formula with tuned multipliers, and "paper" has them
+            at 1. Some agents also have "tutorial".
         episodes: The planned number of episodes K. Without it, logarithms use the number played so far.
         horizon: Needed if the environment has no time limit.
         reward_range: (low, high). Most agents need it if the environment has no model.
@@ -90,7 +92,8 @@ class Agent(Learner):
         problem = problem_of(env, *told, self.needs_reward_range)
         checks.choice(f"{name} preset", preset, self.presets)
         check_options(type(self), preset, options)
-        self.env, self.options = env, ReadOnlyDict({**self.presets[preset], **options}, _FIXED)
+        self.env = env
+        self.options = ReadOnlyDict(with_multipliers(type(self), {**self.presets[preset], **options}), _FIXED)
         self.seed = np.random.SeedSequence().entropy if seed is None else checks.integer("seed", seed, 0)
         planned = 0 if episodes is None else min(checks.integer("episodes", episodes), 2**62)
         rng = Stream(np.random.PCG64(self._seeds(_ACTING)))
@@ -299,8 +302,12 @@ class Agent(Learner):
         while not self._ready and not self._call("_prepare"):
             self._grow()
 
-    def _weigh(self, method: str, *args: Any) -> None:
+    def _get_whole_plan(self) -> None:
+        self._plan_whole()
         self._get_ready()
+
+    def _weigh(self, method: str, *args: Any) -> None:
+        self._get_whole_plan()
         if self._foreign and self.episodes_done >= self._next_trial:
             faults.check_inherited_weigh(self)
             self._next_trial = 2 * self.episodes_done + 1

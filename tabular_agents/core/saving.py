@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabular_agents import registry
+from tabular_agents.core.format_1 import present_options
 from tabular_agents.core.learner import Learner, UnusedOptionError
 from tabular_agents.core.options import TOLD
 from tabular_agents.native import sources
@@ -59,6 +60,7 @@ def load(cls: Any, path: str | os.PathLike[str], env: gym.Env[Any, Any]) -> Any:
         )
     if version == 1:  # its agents always allowed for endings, and kept every bit of a reward
         header["problem"] |= {"ends_early": True, "round_rewards": False}
+        header["options"] = present_options(header["agent"], header["options"])
     elif header["checksum"] != _checksum(arrays):
         raise ValueError(f"{path} is damaged: its counts and indices are not those that were saved")
 
@@ -94,6 +96,7 @@ def resume(agent: Learner, arrays: Arrays) -> None:
     for key, fresh in agent.arrays().items():
         private = fresh if key.rpartition(".")[2][0] == "_" else None  # its class may have gained it since
         array = arrays.get(key if "_ready" in arrays else _name_in_format_1(key), private)
+        array = fresh if key == "best_next" and not fresh.size else array  # format 1 kept it even with no margin
         shape = None if array is None else array.shape
         grown = array is not None and array.ndim == fresh.ndim == 1 and array.size > fresh.size
         if array is None or not (grown or shape == fresh.shape):  # every other shape follows from the problem

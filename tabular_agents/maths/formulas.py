@@ -126,6 +126,12 @@ def practical_bernstein(x: Row) -> Bonus:
     return Bonus(leading, Term(x.H - x.h, x.inverse), cap=(x.H - x.h) * x.spread)
 
 
+@formula
+def simplified(x: Row) -> Bonus:
+    """The bonus that all agents share in Ménard et al.'s (2021) experiments. It has no guarantee."""
+    return Bonus(Term(x.spread, sqrt(x.inverse)), Term(x.H - x.h, x.inverse), cap=(x.H - x.h) * x.spread)
+
+
 class Variant(NamedTuple):
     """One value of the option `bonus`: a formula, the logarithm that it calls L, and the options that do not enter."""
 
@@ -134,5 +140,7 @@ class Variant(NamedTuple):
     unused: tuple[str, ...] = ()
 
 
-ONE_TERM = ("lower_order_scale", "regrowth")
+SIMPLIFIED = Variant(simplified, unused=("delta",))
+
+ONE_TERM = ("lower_order_scale",)
 """The options that a bonus with no lower-order term leaves unused."""

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tabular_agents.core.multipliers import multiplier
 from tabular_agents.core.values import ValueAgent
 from tabular_agents.maths.counts import Counts
 from tabular_agents.maths.formulas import Bonus, Row, Sizes, Variant
@@ -19,9 +20,15 @@ from tabular_agents.native.lanes import maximum, minimum
 from tabular_agents.native.struct import Floats1, Floats2, Formula, Ints1, Struct
 from tabular_envs import checks
 
-PUBLISHED: dict[str, Any] = {"delta": 0.05, "bonus_scale": 1.0, "regrowth": False}
-PRACTICAL = PUBLISHED | {"regrowth": True}
-"""What the presets of a `ScaledIndex` start from."""
+
+def presets_of(
+    options: Mapping[str, Any], *, lower_order: bool = True, tutorial: str | None = None
+) -> dict[str, dict[str, Any]]:
+    """Those of an agent with a `ScaledIndex` and these further options. `tutorial` names that preset's bonus."""
+    scales = ["bonus_scale", "lower_order_scale"][: 1 + lower_order]
+    paper = {"delta": 0.05, **dict.fromkeys(scales, 1.0), "regrowth": False, **options}
+    presets = {"practical": paper | dict.fromkeys(scales, "auto"), "paper": paper}
+    return presets | ({"tutorial": paper | {"bonus": tutorial}} if tutorial else {})
 
 
 class Index(Struct):
@@ -29,6 +36,8 @@ class Index(Struct):
 
     model: Counts
     saved = []
+    is_local = True
+    """Whether a row's value depends on V' only at the successors that it has been seen to have."""
 
     def __init__(self, model: Counts) -> None:
         self.model = model
@@ -81,9 +90,9 @@ class ScaledIndex(Index):
     """An index with one of an algorithm's formulas, and with the options that all of them take.
 
     `bonus_scale`, written c, multiplies a whole bonus or radius. `lower_order_scale`, c', also multiplies a bonus's
-    lower-order term. With our option `regrowth`, so does g = 1 + max(0, ln(t / (M n))), whose root multiplies a radius.
-    The practical bonuses are so small that a few unlucky samples could bury the best action for ever: g brings a
-    neglected row back in time, and costs nothing where a row has had its share of the visits.
+    lower-order term. With `regrowth`, which is ours and is off by default, so does g = 1 + max(0, ln(t / (M n))), whose
+    root multiplies a radius or a bonus of one term. It brings back in time a row that bad luck has buried, and costs
+    nothing where a row has had its share of the visits.
     """
 
     formula: Formula
@@ -112,14 +121,14 @@ class ScaledIndex(Index):
         variants: Mapping[str, Variant],
         bonus: str = "paper",
         delta: float = 0.05,
-        bonus_scale: float = 1.0,
-        lower_order_scale: float = 1.0,
+        bonus_scale: float | str = 1.0,
+        lower_order_scale: float | str = 1.0,
         regrowth: bool = False,
     ) -> None:
         super().__init__(model)
         self.formula, self.log, unused = variants[checks.choice("bonus", bonus, variants)]
-        self.bonus_scale = checks.number("bonus_scale", bonus_scale, 0, 1e12)
-        self.lower_order_scale = checks.number("lower_order_scale", lower_order_scale, 0, 1e12)
+        self.bonus_scale = multiplier("bonus_scale", bonus_scale, agent.horizon)
+        self.lower_order_scale = multiplier("lower_order_scale", lower_order_scale, agent.horizon)
         self.regrowth, self.epoch = checks.flag("regrowth", regrowth), 1
         self.sizes = x = Sizes()
         x.S, x.A, x.H, x.M = agent.n_states, agent.most_actions, agent.horizon, agent.n_available_rows
@@ -194,7 +203,8 @@ class CountBonus(ScaledIndex):
     @compiled
     def revise(self, row: int) -> None:
         leading, lower, _ = self.formula(self.describe(self.model, 0, row))
-        self.leading_decay[row], self.lower_decay[row] = leading.decay, self.g[row] * lower.decay
+        self.leading_decay[row] = leading.decay * (math.sqrt(self.g[row]) if self.regrowth and not lower.size else 1.0)
+        self.lower_decay[row] = self.g[row] * lower.decay
 
     @compiled
     def bonus(self, h: int, row: int) -> float:
@@ -215,6 +225,7 @@ class BallIndex(ScaledIndex):
     reward_factor: float
     ball_factor: float
     saved = []
+    is_local = False
 
     def setup(self, agent: ValueAgent) -> None:
         self.maximiser, self.roots = Maximiser(self.model.width), agent.table(len(self.g))

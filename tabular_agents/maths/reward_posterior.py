@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from tabular_agents.core.multipliers import multiplier
 from tabular_agents.maths.counts import Counts
 from tabular_agents.maths.planner import Planner
 from tabular_agents.native.batches import BATCH, padded
@@ -110,9 +111,9 @@ class PosteriorPlanner(Planner):
     bonus_scale: float
     saved = ["posterior"]
 
-    def create_posterior(self, bonus_scale: float, reward_model: str, reward_prior: Any) -> None:
+    def create_posterior(self, bonus_scale: float | str, reward_model: str, reward_prior: Any) -> None:
         """Create the model too. A drawn model is solved as it is, with no clipping."""
-        self.bonus_scale = checks.number("bonus_scale", bonus_scale, 0, 1e12)
+        self.bonus_scale = multiplier("bonus_scale", bonus_scale, self.horizon)
         if checks.choice("reward_model", reward_model, ["auto", *_POSTERIORS]) == "auto":
             reward_model = "normal-gamma" if self.noise or self.rest_reward else "beta"
         if reward_model == "beta" and self.noise:

@@ -4,7 +4,7 @@ from typing import Any
 
 from tabular_agents.maths.bracket import BracketIndex, BracketPlanner
 from tabular_agents.maths.formulas import Bonus, Row, Sizes, Variant, terms, union_log
-from tabular_agents.maths.index import PRACTICAL, PUBLISHED
+from tabular_agents.maths.index import presets_of
 from tabular_agents.native.compiler import compiled, formula
 from tabular_agents.native.lanes import maximum, sqrt
 from tabular_agents.native.struct import Floats1, Floats2
@@ -45,15 +45,12 @@ class EULER(BracketPlanner):
         Q = r + p.V' + b,    W = r + p.W' - b at the greedy action,    where b has the variance of V' or of W'
 
     Differs from the paper: W averages over tied actions. The constants were checked against two implementations, not
-    the text. The paper has no experiments, so the practical scales are ours.
+    the text.
 
-    The practical preset has a smaller bonus, with `regrowth` (see `ScaledIndex`), and no guarantee.
+    By default the formula has tuned multipliers (see `ScaledIndex`), which void any guarantee.
     """
 
-    presets = {
-        "practical": PRACTICAL | {"bonus_scale": 0.2, "lower_order_scale": 0.012},
-        "paper": PUBLISHED | {"lower_order_scale": 1.0},
-    }
+    presets = presets_of({})
 
     def setup(self, **options: Any) -> None:
         self.create_model()

@@ -5,7 +5,7 @@ from typing import Any
 
 from tabular_agents.core.values import ValueAgent
 from tabular_agents.maths.formulas import Radii, Sizes, Variant, tutorial_log
-from tabular_agents.maths.index import PRACTICAL, PUBLISHED, BallIndex
+from tabular_agents.maths.index import BallIndex, presets_of
 from tabular_agents.maths.kl_balls import KLMaximiser
 from tabular_agents.maths.planner import Planner
 from tabular_agents.native.compiler import compiled, formula
@@ -58,17 +58,15 @@ class KLUCRL(Planner):
 
         Q = r + b_r + max {q.V' : KL(p || q) <= b_p}
 
-    Differs from the paper, which is about average reward: it replans in every episode, for H steps. The paper's
-    constants were checked against another implementation, not the text.
+    Differs from the paper, which is about average reward: it replans in every episode, for H steps. The constants,
+    with which the sets hold with probability 1 - 2 delta, were checked against Talebi and Maillard's (2018) account of
+    them, not the paper.
 
-    The practical preset has a smaller bonus, with `regrowth` (see `ScaledIndex`), and no guarantee.
+    By default the formula has tuned multipliers (see `ScaledIndex`), which void any guarantee.
     """
 
     ranks_blocks = True
-    presets = {
-        "practical": PRACTICAL | {"bonus_scale": 0.24, "bonus": "simplified"},
-        "paper": PUBLISHED | {"bonus": "paper"},
-    }
+    presets = presets_of({"bonus": "paper"}, lower_order=False)
 
     def setup(self, **options: Any) -> None:
         self.create_model()

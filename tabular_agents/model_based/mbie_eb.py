@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from tabular_agents.core.options import constant
 from tabular_agents.maths.elimination import EliminatingPlanner
 from tabular_agents.maths.formulas import Bonus, Row, Sizes, Variant, product, union_log
 from tabular_agents.maths.index import CountBonus
@@ -28,18 +27,17 @@ class MBIEEB(EliminatingPlanner):
 
         Q = r + p.V' + c beta / sqrt(n)
 
-    c is `bonus_scale`. The theorem's beta is from recall, and could not be checked against the text.
+    c is `bonus_scale`. The theorem's beta was checked against a lecture's account of it, not the paper.
 
     Differs from the paper, which is about discounted reward: H stands for 1 / (1 - gamma), V is at most H - h, an
     untried row ranks first, and it plans between episodes. It never stops counting a row, so T stands for the paper's
     limit m.
 
-    The practical "auto" is c = 0.1 / sqrt(H), which has no guarantee.
+    By default c is tuned, which voids the guarantee.
     """
 
     presets = {"practical": {"delta": 0.05, "bonus_scale": "auto"}, "paper": {"delta": 0.05, "bonus_scale": 1.0}}
 
-    def setup(self, bonus_scale: float | str, **options: Any) -> None:
+    def setup(self, **options: Any) -> None:
         self.create_model()
-        options["bonus_scale"] = constant("bonus_scale", bonus_scale, {"auto": 0.1 / sqrt(self.horizon)})
         self.index_rule = CountBonus(self, self.model, {"paper": Variant(exploration_bonus, strehl_log)}, **options)

@@ -5,8 +5,8 @@ from typing import Any
 
 from tabular_agents.core.values import ValueAgent
 from tabular_agents.maths.counts import BYTES_PER_ROW, Counts
-from tabular_agents.maths.formulas import Bonus, Row, Sizes, Term, Variant, practical_bernstein
-from tabular_agents.maths.index import PRACTICAL, PUBLISHED, ScaledIndex
+from tabular_agents.maths.formulas import SIMPLIFIED, Bonus, Row, Sizes, Term, Variant, practical_bernstein
+from tabular_agents.maths.index import ScaledIndex, presets_of
 from tabular_agents.maths.planner import Planner
 from tabular_agents.native.compiler import compiled, formula, subroutine
 from tabular_agents.native.instructions import as_int
@@ -47,6 +47,7 @@ BONUSES = {
     "2024": Variant(mvp_2024, log_2024),
     "2021": Variant(mvp_2021, log_2021),
     "bernstein": Variant(practical_bernstein, unused=("delta",)),
+    "simplified": SIMPLIFIED,
 }
 
 
@@ -129,14 +130,11 @@ class MVP(Planner):
     Differs from the papers: on a stationary model "2024" pools the steps. The 2021 paper bounds an episode's total
     reward by 1, so the factors H are our rescaling.
 
-    The practical preset has a smaller bonus, with `regrowth` (see `ScaledIndex`), and no guarantee.
+    By default the formula has tuned multipliers (see `ScaledIndex`), which void any guarantee.
     """
 
     ranks_blocks = True
-    presets = {
-        "practical": PRACTICAL | {"bonus_scale": 1.2, "lower_order_scale": 0.14, "bonus": "bernstein"},
-        "paper": PUBLISHED | {"lower_order_scale": 1.0, "bonus": "2024"},
-    }
+    presets = presets_of({"bonus": "2024"})
 
     def setup(self, bonus: str, **options: Any) -> None:
         if self.options.get("replan") != "doubling":

@@ -4,8 +4,17 @@ from math import inf, log
 from typing import Any
 
 from tabular_agents.maths.bracket import BracketIndex, BracketPlanner
-from tabular_agents.maths.formulas import Bonus, Row, Sizes, Term, Variant, iterated_log, practical_bernstein
-from tabular_agents.maths.index import PRACTICAL, PUBLISHED
+from tabular_agents.maths.formulas import (
+    SIMPLIFIED,
+    Bonus,
+    Row,
+    Sizes,
+    Term,
+    Variant,
+    iterated_log,
+    practical_bernstein,
+)
+from tabular_agents.maths.index import presets_of
 from tabular_agents.native.compiler import compiled, formula
 from tabular_agents.native.lanes import minimum, sqrt
 from tabular_agents.native.struct import Floats2
@@ -24,7 +33,11 @@ def orlc(x: Row) -> Bonus:
     return Bonus(Term(x.spread + sqrt(12 * x.variance), phi), Term(45 * x.S, (x.H * phi) ** 2), inf)
 
 
-BONUSES = {"paper": Variant(orlc, orlc_log), "bernstein": Variant(practical_bernstein, unused=("delta",))}
+BONUSES = {
+    "paper": Variant(orlc, orlc_log),
+    "bernstein": Variant(practical_bernstein, unused=("delta",)),
+    "simplified": SIMPLIFIED,
+}
 
 
 class CertificateIndex(BracketIndex):
@@ -43,18 +56,15 @@ class ORLC(BracketPlanner):
         psi = one of the `BONUSES` + p.(V' - W') / H
         Q = r + p.V' + psi,    W = r + p.W' - psi at the greedy action
 
-    bonus="bernstein" explores well, but then [W, V] is no certificate.
+    With another bonus than the paper's, or a smaller one, [W, V] is no certificate.
 
     Differs from the paper: W averages over tied actions, and the appendix's tighter widths are not used. The structure
     was checked against the text; phi and psi could not be.
 
-    The practical preset has a smaller bonus, with `regrowth` (see `ScaledIndex`), and no guarantee.
+    By default the formula has tuned multipliers (see `ScaledIndex`), which void any guarantee.
     """
 
-    presets = {
-        "practical": PRACTICAL | {"bonus_scale": 0.85, "lower_order_scale": 0.16, "bonus": "bernstein"},
-        "paper": PUBLISHED | {"lower_order_scale": 1.0, "bonus": "paper"},
-    }
+    presets = presets_of({"bonus": "paper"})
 
     def setup(self, **options: Any) -> None:
         self.create_model()

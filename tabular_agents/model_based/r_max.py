@@ -2,6 +2,7 @@
 
 import math
 
+from tabular_agents.core.multipliers import multiplier
 from tabular_agents.maths.planner import Planner
 from tabular_agents.native.compiler import compiled
 from tabular_agents.native.lanes import perhaps, where
@@ -14,27 +15,28 @@ class RMax(Planner):
         Q = H - h if n < m,    and r + p.V' from the first m samples otherwise
 
     It plans again only when a row becomes known. m is `known_after`. "theorem" is the paper's K1, which is
-    max((4SH / epsilon)^3, 6 ln^3(6SA^2 / delta)) + 1, here at epsilon = 0.1 and delta = 0.05. K1 is from recall, and
-    could not be checked against the text.
+    max((4SH / epsilon)^3, 6 ln^3(6SA^2 / delta)) + 1, here at epsilon = 0.1 and delta = 0.05. K1 was checked against
+    a quotation of it, not the paper.
 
     Differs from the paper, which is about average reward in games: it plans for the H steps of an episode, between
     episodes, and averages a row's m rewards, where the paper's are deterministic.
 
-    The practical m has no guarantee. Samples after the first m are ignored, so an error of order 1 / sqrt(m) stays.
+    The default m is tuned, and has no guarantee. Later samples are ignored, so an error of order 1 / sqrt(m) stays.
     """
 
     ranks_blocks = True
-    presets = {"practical": {"known_after": 20}, "paper": {"known_after": "theorem"}}
+    presets = {"practical": {"known_after": "auto"}, "paper": {"known_after": "theorem"}}
 
     known_after: float
     up_to_date: bool
     saved = ["up_to_date"]
 
     def setup(self, known_after: int | str) -> None:
-        if isinstance(known_after, str):
-            checks.choice("known_after rule", known_after, ["theorem"])
+        if known_after == "theorem":
             S, A, H = self.n_states, self.most_actions, self.horizon
             known_after = math.ceil(max((40 * S * H) ** 3, 6 * math.log(120 * S * A**2) ** 3)) + 1
+        elif isinstance(known_after, str):
+            known_after = math.ceil(multiplier("known_after", known_after, self.horizon, strict=True))
         self.known_after = min(checks.integer("known_after", known_after), 2**62)
         self.refuse_unused("replan", reason="its plan can change only when a row becomes known")
         self.create_model()

@@ -5,7 +5,7 @@ from typing import Any
 
 from tabular_agents.core.values import ValueAgent
 from tabular_agents.maths.formulas import Sizes, Variant, iterated_log
-from tabular_agents.maths.index import PRACTICAL, PUBLISHED, ScaledIndex
+from tabular_agents.maths.index import ScaledIndex, presets_of
 from tabular_agents.maths.planner import Planner
 from tabular_agents.maths.rows import highest
 from tabular_agents.native.compiler import compiled, formula
@@ -41,6 +41,7 @@ class IteratedLogIndex(ScaledIndex):
     top: float
     reach: float
     saved = []
+    is_local = False
 
     def setup(self, agent: ValueAgent) -> None:
         self.phi = agent.table(len(self.g))
@@ -77,15 +78,13 @@ class UBEV(Planner):
     bonus="span" follows the authors' code: 27 for 18, and max V' - min V' for H - h - 1.
 
     Differs from the paper: on a stationary model the counts of all steps are pooled, unless step_dependent=True.
+    The factor H - h - 1 was checked against the paper, and the 18 against another implementation.
 
-    The practical preset has a smaller bonus, with `regrowth` (see `ScaledIndex`), and no guarantee.
+    By default the formula has tuned multipliers (see `ScaledIndex`), which void any guarantee.
     """
 
     ranks_blocks = True
-    presets = {
-        "practical": PRACTICAL | {"bonus_scale": 0.055, "bonus": "span"},
-        "paper": PUBLISHED | {"bonus": "paper"},
-    }
+    presets = presets_of({"bonus": "paper"}, lower_order=False)
 
     def setup(self, **options: Any) -> None:
         self.create_model()

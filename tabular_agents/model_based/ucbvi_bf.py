@@ -4,7 +4,7 @@ from typing import Any
 
 from tabular_agents.core.values import ValueAgent
 from tabular_agents.maths.formulas import Bonus, Row, Sizes, Variant, practical_bernstein, terms, tutorial_log
-from tabular_agents.maths.index import PRACTICAL, PUBLISHED, ScaledIndex
+from tabular_agents.maths.index import ScaledIndex, presets_of
 from tabular_agents.maths.planner import Planner
 from tabular_agents.model_based.ucbvi_ch import azar_log
 from tabular_agents.native.compiler import compiled, formula
@@ -85,16 +85,13 @@ class UCBVIBF(Planner):
 
     Differs from the paper: rewards are estimated, so their variance joins that of V'; the last term is dropped where V'
     is known (at the last step and on termination); and Q is capped by its previous value only with `monotone`.
+    V is clipped at H - h, where the paper has H. The bonus was checked against a restatement, not the paper.
 
-    The practical preset has a smaller bonus, with `regrowth` (see `ScaledIndex`), and no guarantee.
+    By default the formula has tuned multipliers (see `ScaledIndex`), which void any guarantee.
     """
 
     ranks_blocks = True
-    presets = {
-        "practical": PRACTICAL | {"lower_order_scale": 0.13, "bonus": "bernstein", "monotone": False},
-        "paper": PUBLISHED | {"lower_order_scale": 1.0, "bonus": "paper", "monotone": False},
-        "tutorial": PUBLISHED | {"lower_order_scale": 1.0, "bonus": "tutorial", "monotone": False},
-    }
+    presets = presets_of({"bonus": "paper", "monotone": False}, tutorial="tutorial")
 
     def setup(self, bonus: str, monotone: bool, **options: Any) -> None:
         self.create_model(monotone=monotone)

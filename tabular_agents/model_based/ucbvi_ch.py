@@ -3,8 +3,18 @@
 from typing import Any
 
 from tabular_agents.maths.elimination import EliminatingPlanner
-from tabular_agents.maths.formulas import ONE_TERM, Bonus, Row, Sizes, Term, Variant, product, tutorial_log, union_log
-from tabular_agents.maths.index import PRACTICAL, PUBLISHED, CountBonus
+from tabular_agents.maths.formulas import (
+    ONE_TERM,
+    SIMPLIFIED,
+    Bonus,
+    Row,
+    Sizes,
+    Variant,
+    product,
+    tutorial_log,
+    union_log,
+)
+from tabular_agents.maths.index import CountBonus, presets_of
 from tabular_agents.native.compiler import formula
 from tabular_agents.native.lanes import sqrt
 
@@ -43,18 +53,12 @@ def hoeffding(x: Row) -> Bonus:
     return product(span(x.H - x.h, x) / 2, sqrt(x.inverse))
 
 
-@formula
-def simplified(x: Row) -> Bonus:
-    """From Ménard et al.'s (2021) experiments. It has no guarantee."""
-    return Bonus(Term(x.spread, sqrt(x.inverse)), Term(x.H - x.h, x.inverse), cap=(x.H - x.h) * x.spread)
-
-
 BONUSES = {
     "paper": Variant(chernoff_hoeffding, azar_log, ONE_TERM),
     "tutorial": Variant(tutorial, tutorial_log, ONE_TERM),
     "tutorial-root": Variant(tutorial_root, tutorial_log, ONE_TERM),
     "hoeffding": Variant(hoeffding, unused=(*ONE_TERM, "delta")),
-    "simplified": Variant(simplified, unused=("delta",)),
+    "simplified": SIMPLIFIED,
 }
 
 
@@ -64,16 +68,12 @@ class UCBVICH(EliminatingPlanner):
         Q = r + p.V' + b,    b one of the `BONUSES`
 
     Differs from the paper: rewards are estimated, and Q is capped by its previous value only with `monotone`.
+    V is clipped at H - h, where the paper has H. The bonus was checked against a restatement, not the paper.
 
-    The practical preset has a smaller bonus, with `regrowth` (see `ScaledIndex`), and no guarantee.
+    By default the formula has tuned multipliers (see `ScaledIndex`), which void any guarantee.
     """
 
-    presets = {
-        "practical": PRACTICAL
-        | {"bonus_scale": 0.38, "lower_order_scale": 0.45, "bonus": "simplified", "monotone": False},
-        "paper": PUBLISHED | {"lower_order_scale": 1.0, "bonus": "paper", "monotone": False},
-        "tutorial": PUBLISHED | {"lower_order_scale": 1.0, "bonus": "tutorial", "monotone": False},
-    }
+    presets = presets_of({"bonus": "paper", "monotone": False}, tutorial="tutorial")
 
     def setup(self, monotone: bool, **options: Any) -> None:
         self.create_model(monotone=monotone)

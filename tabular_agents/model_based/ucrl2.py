@@ -4,7 +4,7 @@ from math import log, sqrt
 from typing import Any
 
 from tabular_agents.maths.formulas import Radii, Sizes, Variant, tutorial_log, union_log
-from tabular_agents.maths.index import PRACTICAL, PUBLISHED, BallIndex
+from tabular_agents.maths.index import BallIndex, presets_of
 from tabular_agents.maths.planner import Planner
 from tabular_agents.native.compiler import compiled, formula
 from tabular_agents.native.struct import Floats2
@@ -56,15 +56,11 @@ class UCRL2(Planner):
     Differs from the paper, which is about average reward: it replans in every episode, for H steps, as in Efroni,
     Merlis, Ghavamzadeh and Mannor (2019), whose radii are those of bonus="paper".
 
-    The practical preset has a smaller bonus, with `regrowth` (see `ScaledIndex`), and no guarantee.
+    By default the formula has tuned multipliers (see `ScaledIndex`), which void any guarantee.
     """
 
     ranks_blocks = True
-    presets = {
-        "practical": PRACTICAL | {"bonus_scale": 0.38, "bonus": "plain"},
-        "paper": PUBLISHED | {"bonus": "paper"},
-        "tutorial": PUBLISHED | {"bonus": "tutorial"},
-    }
+    presets = presets_of({"bonus": "paper"}, lower_order=False, tutorial="tutorial")
 
     def setup(self, **options: Any) -> None:
         self.create_model()

@@ -5,7 +5,7 @@ from typing import Any
 
 from tabular_agents.core.values import ValueAgent
 from tabular_agents.maths.formulas import Bonus, Row, Sizes, Term, Variant, tutorial_log
-from tabular_agents.maths.index import PRACTICAL, PUBLISHED, ScaledIndex
+from tabular_agents.maths.index import ScaledIndex, presets_of
 from tabular_agents.maths.maximisers import Maximiser
 from tabular_agents.maths.planner import Planner
 from tabular_agents.maths.rows import grown
@@ -49,6 +49,7 @@ class Boxes(ScaledIndex):
     low: Floats1
     extra: Floats1
     saved = []
+    is_local = False
 
     def setup(self, agent: ValueAgent) -> None:
         self.reward_cap, self.maximiser = 1.0 if self.formula is fruit else inf, Maximiser(self.model.width)
@@ -121,15 +122,11 @@ class UCRL2B(Planner):
 
     Differs from the paper, which is about average reward: it replans in every episode, for H steps.
 
-    The practical preset has a smaller bonus, with `regrowth` (see `ScaledIndex`), and no guarantee.
+    By default the formula has tuned multipliers (see `ScaledIndex`), which void any guarantee.
     """
 
     ranks_blocks = True
-    presets = {
-        "practical": PRACTICAL | {"bonus_scale": 0.28, "lower_order_scale": 0.12, "bonus": "tutorial"},
-        "paper": PUBLISHED | {"lower_order_scale": 1.0, "bonus": "paper"},
-        "tutorial": PUBLISHED | {"lower_order_scale": 1.0, "bonus": "tutorial"},
-    }
+    presets = presets_of({"bonus": "paper"}, tutorial="tutorial")
 
     def setup(self, **options: Any) -> None:
         self.create_model()

@@ -30,7 +30,7 @@ class EnsembleQLearner(QLearner):
 
     @compiled
     def beta(self, a: float, b: float) -> float:
-        """A Beta draw. With a shape of 1, as in the practical presets, inverting the CDF beats two gamma draws."""
+        """A Beta draw. With a shape of 1, inverting the CDF beats two gamma draws."""
         if a == 1:
             return 1 - math.exp(math.log(self.rng.random()) / b)
         if b == 1:

@@ -5,14 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from tabular_agents.core.learner import no, yes
+from tabular_agents.core.multipliers import multiplier
 from tabular_agents.core.options import constant
 from tabular_agents.model_free.q_learning import QLearner
 from tabular_agents.native.compiler import compiled
-from tabular_agents.native.struct import Indices3
+from tabular_agents.native.struct import Formula, Indices3
 from tabular_envs import checks
 
-MARGIN = {"margin_scale": "auto", "optimistic_visits": "auto"}
-NO_MARGIN = {"margin_scale": 0.0, "optimistic_visits": 0}
+
+def presets_of(*tuned: str, **options: Any) -> dict[str, dict[str, Any]]:
+    """Those of a Q-learner with these multipliers besides `bonus_scale`, and these further options."""
+    scales = ["bonus_scale", *tuned]
+    paper = {"delta": 0.05, **dict.fromkeys(scales, 1.0), **options, "margin_scale": 0.0, "optimistic_visits": 0}
+    return {"practical": paper | dict.fromkeys(scales, "auto"), "paper": paper}
 
 
 class OptimisticQLearner(QLearner):
@@ -29,8 +35,8 @@ class OptimisticQLearner(QLearner):
     state, which a visit replaces if it finds a better one. A shortfall of up to 1, the range of one reward, is left
     to the rest of the bonus. sqrt(H / n) is the order of the error of an average with step size (H + 1) / (H + n).
 
-    c_margin is the option `margin_scale`, and n0 is `optimistic_visits`, whose "auto" is min(H, 20) unless an agent
-    says otherwise.
+    c_margin is the option `margin_scale`, and n0 is `optimistic_visits`. Both are 0 by default. "auto" gives a value
+    that suits the agent.
     """
 
     delta: float
@@ -40,15 +46,16 @@ class OptimisticQLearner(QLearner):
     log: float
     """L = log(SAT / delta), which is taken between episodes, and only when K has changed."""
     logged_budget: float
+    _has_margin: Formula
     margin_scale: float
     margin_width: float
     optimistic_visits: float
     best_next: Indices3
     saved = ["best_next"]
 
-    def set_confidence(self, delta: float, bonus_scale: float | str, auto: float) -> None:
+    def set_confidence(self, delta: float, bonus_scale: float | str) -> None:
         self.delta = checks.number("delta", delta, 0, 1, strict=True)
-        self.bonus_scale = constant("bonus_scale", bonus_scale, {"auto": auto})
+        self.bonus_scale = multiplier("bonus_scale", bonus_scale, self.horizon)
         self.spread = math.hypot(1, 2 * self.noise)
 
     def set_margin(
@@ -60,7 +67,8 @@ class OptimisticQLearner(QLearner):
             optimistic_visits = checks.integer("optimistic_visits", optimistic_visits, 0)
         rules = {"auto": min(self.horizon, auto_visits)}
         self.optimistic_visits = constant("optimistic_visits", optimistic_visits, rules)
-        self.best_next = self.table(self.horizon, self.n_states, self.n_actions, dtype=np.uint32)
+        self._has_margin = yes if self.margin_scale or self.optimistic_visits else no
+        self.best_next = self.table(self.horizon * self._has_margin(), self.n_states, self.n_actions, dtype=np.uint32)
 
     def restore(self, arrays: dict[str, Any], prefix: str = "") -> None:
         super().restore(arrays, prefix)
@@ -75,6 +83,8 @@ class OptimisticQLearner(QLearner):
     @compiled
     def margin(self, h: int, s: int, a: int, reward: float, s_next: int, n: float, value: float) -> float:
         """Note the n-th transition, and return the margin of `value`."""
+        if not self._has_margin():
+            return 0.0
         best, found = self.v[h + 1, self.best_next[h, s, a]], self.v[h + 1, s_next]
         if found > best or n == 1:
             self.best_next[h, s, a], best = s_next, found

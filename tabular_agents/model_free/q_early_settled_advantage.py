@@ -4,8 +4,8 @@ from math import sqrt
 
 import numpy as np
 
-from tabular_agents.core.options import constant
-from tabular_agents.model_free.optimism import MARGIN, NO_MARGIN, OptimisticQLearner
+from tabular_agents.core.multipliers import multiplier
+from tabular_agents.model_free.optimism import OptimisticQLearner, presets_of
 from tabular_agents.model_free.q_learning import (
     hoeffding_bonus,
     increment,
@@ -16,7 +16,6 @@ from tabular_agents.model_free.q_learning import (
 )
 from tabular_agents.native.compiler import compiled, formula
 from tabular_agents.native.struct import Bools2, Floats2, Floats3
-from tabular_envs import checks
 
 
 @formula
@@ -42,38 +41,23 @@ class QEarlySettledAdvantage(OptimisticQLearner):
 
     with W for a variance. Q is the lowest upper bound so far.
 
-    The regret bound and the settling rule were checked against the authors' slides and abstract. The update is from
-    recall and was not checked against the paper. It agrees with one third party's code, but for slips in that code.
+    The update was checked against the paper.
 
     Args:
         delta: The probability of failure in L.
-        bonus_scale: c. The paper leaves it open, and "paper" takes 1. The practical "auto" is 0.55 / H^1.5.
-        variance_scale: c_var, which is 1 in the paper. "auto" is 0.8 H^1.5.
-        lower_order_scale: c_low. At the paper's 1, the advantage goes unused for the first H^2 L^2 visits.
-        margin_scale, optimistic_visits: As in `OptimisticQLearner`, and 0 in the paper. The "auto" scale is 1.3. The
+        bonus_scale: c. The paper leaves it open, and "paper" takes 1. The default is tuned, and has no guarantee.
+        lower_order_scale: c_low, tuned too. At the paper's 1, the advantage goes unused for the first H^2 L^2 visits.
+        variance_scale: c_var, which is 1 as in the paper.
+        margin_scale, optimistic_visits: Ours, and off: see `OptimisticQLearner`. "auto" is 1.3 and min(H, 20). The
             margin widens the upper and the lower bound, and the reference's only in the optimistic visits.
 
-    Differs from the paper: the practical preset has that margin in place of the lower-order term. Upper bounds start at
-    H - h, where the paper has H. The reward is sampled, and is part of the reference's moments. Ties are broken at
-    random. Unbounded noise multiplies the terms without a variance by sqrt(1 + 4 noise^2).
+    Differs from the paper: its listing has one flag for each state to say that the reference has settled. Here each
+    (h, s) has one, as its proof needs. Upper bounds start at H - h, where the paper has H. The reward is sampled, and
+    is part of the reference's moments. Ties are broken at random. Unbounded noise multiplies the terms without a
+    variance by sqrt(1 + 4 noise^2).
     """
 
-    presets = {
-        "practical": {
-            "delta": 0.05,
-            "bonus_scale": "auto",
-            "variance_scale": "auto",
-            "lower_order_scale": 0.0,
-            **MARGIN,
-        },
-        "paper": {
-            "delta": 0.05,
-            "bonus_scale": 1.0,
-            "variance_scale": 1.0,
-            "lower_order_scale": 1.0,
-            **NO_MARGIN,
-        },
-    }
+    presets = presets_of("lower_order_scale", variance_scale=1.0)
 
     variance_scale: float
     lower_order_scale: float
@@ -103,13 +87,13 @@ class QEarlySettledAdvantage(OptimisticQLearner):
         delta: float,
         bonus_scale: float | str,
         variance_scale: float | str,
-        lower_order_scale: float,
+        lower_order_scale: float | str,
         margin_scale: float | str,
         optimistic_visits: int | str,
     ) -> None:
-        self.set_confidence(delta, bonus_scale, auto=0.55 / self.horizon**1.5)
-        self.variance_scale = constant("variance_scale", variance_scale, {"auto": 0.8 * self.horizon**1.5})
-        self.lower_order_scale = checks.number("lower_order_scale", lower_order_scale, 0)
+        self.set_confidence(delta, bonus_scale)
+        self.variance_scale = multiplier("variance_scale", variance_scale, self.horizon)
+        self.lower_order_scale = multiplier("lower_order_scale", lower_order_scale, self.horizon)
         self.set_margin(margin_scale, optimistic_visits, auto=1.3)
         self.create_values()
         self.q_upper, self.q_lower, self.q_reference, self.reference_width = (self.cell_table() for _ in range(4))

@@ -49,6 +49,13 @@ def hoeffding_bonus(c: float, H: int, L: float, n: float) -> float:
     return c * H * math.sqrt(H * L) * math.sqrt(1 / n)
 
 
+@formula
+def simplified_bonus(c: float, H: int, h: int, n: float, noise: float) -> float:
+    """From the experiments of Ménard, Domingues, Shang and Valko (2021), where c = 1 and there is no noise."""
+    width = c * math.sqrt(1 / n)
+    return min(width + (H - h) * (1 / n), H - h) + 4 * noise * width
+
+
 class QLearner(ValueAgent):
     """Counts its visits, and changes only the entries that it visits."""
 

@@ -1,6 +1,6 @@
 """Randomised Q-learning."""
 
-from tabular_agents.core.options import constant
+from tabular_agents.core.multipliers import multiplier
 from tabular_agents.core.values import latest, smaller
 from tabular_agents.model_free.ensemble import EnsembleQLearner
 from tabular_agents.model_free.q_learning import mix
@@ -21,8 +21,8 @@ class RandQL(EnsembleQLearner):
 
     Args:
         ensemble_size: J.
-        inflation: kappa, which widens the ensemble. The practical "auto" is H + 1.
-        prior_count: n0. "1/S" is one over the number of states.
+        inflation: kappa, which widens the ensemble. The default is tuned. "H+1" is another choice.
+        prior_count: n0. The default is tuned. "1/S" is one over the number of states.
         prior_reward: r0. The prior value is r0 (H - h).
         monotone: Whether Q keeps its running minimum, as it does in the authors' code.
 
@@ -35,7 +35,7 @@ class RandQL(EnsembleQLearner):
         "practical": {
             "ensemble_size": 10,
             "inflation": "auto",
-            "prior_count": 1.0,
+            "prior_count": "auto",
             "prior_reward": 1.0,
             "monotone": False,
         },
@@ -48,8 +48,10 @@ class RandQL(EnsembleQLearner):
     def setup(
         self, ensemble_size: int, inflation: float | str, prior_count: float | str, prior_reward: float, monotone: bool
     ) -> None:
-        self.inflation = constant("inflation", inflation, {"auto": self.horizon + 1}, strict=True)
-        self.prior_count = constant("prior_count", prior_count, {"1/S": 1 / self.n_states}, strict=True)
+        H = self.horizon
+        self.inflation = multiplier("inflation", H + 1 if inflation == "H+1" else inflation, H, strict=True)
+        prior_count = 1 / self.n_states if prior_count == "1/S" else prior_count
+        self.prior_count = multiplier("prior_count", prior_count, H, strict=True)
         self.keep = smaller if checks.flag("monotone", monotone) else latest
         self.create_ensemble(checks.integer("ensemble_size", ensemble_size), prior_reward)
 

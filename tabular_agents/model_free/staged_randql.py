@@ -2,7 +2,7 @@
 
 import math
 
-from tabular_agents.core.options import constant
+from tabular_agents.core.multipliers import multiplier
 from tabular_agents.model_free.ensemble import EnsembleQLearner
 from tabular_agents.model_free.q_learning import mix
 from tabular_agents.native.compiler import compiled
@@ -28,12 +28,20 @@ class StagedRandQL(EnsembleQLearner):
         prior_reward: r0. The prior value is r0 (H - h).
         delta: The probability of failure in the theorem's constants. Without `episodes`, they take K = 1,000,000.
 
+    By default kappa and n0 are tuned, which voids the guarantee. J is 10 and r0 is 1, as in the authors' code.
+
     Differs from the paper, as we recall it: the prior is that of the authors' code, where the paper starts from the
     known reward. Unbounded noise raises the prior by two of its deviations. Ties are broken at random.
     """
 
     presets = {
-        "practical": {"ensemble_size": 10, "inflation": 1.0, "prior_count": 0.1, "prior_reward": 1.0, "delta": 0.05},
+        "practical": {
+            "ensemble_size": 10,
+            "inflation": "auto",
+            "prior_count": "auto",
+            "prior_reward": 1.0,
+            "delta": 0.05,
+        },
         "paper": {
             "ensemble_size": "theorem",
             "inflation": "theorem",
@@ -55,13 +63,13 @@ class StagedRandQL(EnsembleQLearner):
         prior_reward: float,
         delta: float,
     ) -> None:
-        k = self.planned_episodes or _NOMINAL_BUDGET
+        k, H = self.planned_episodes or _NOMINAL_BUDGET, self.horizon
         log = math.log(self.n_states * self.most_actions * self.horizon)
         log -= math.log(checks.number("delta", delta, 0, 1, strict=True))
         kappa = 2 * (log + math.log(8) + 3 * math.log(math.e * math.pi * (2 * k + 1)))
-        self.inflation = constant("inflation", inflation, {"theorem": kappa}, strict=True)
+        self.inflation = multiplier("inflation", kappa if inflation == "theorem" else inflation, H, strict=True)
         n0 = math.ceil(self.inflation * (15331 + math.log(k, 17 / 16)))
-        self.prior_count = constant("prior_count", prior_count, {"theorem": n0}, strict=True)
+        self.prior_count = multiplier("prior_count", n0 if prior_count == "theorem" else prior_count, H, strict=True)
         if "theorem" not in (ensemble_size, inflation):
             self.refuse_unused("delta", reason="it enters only the theorem's ensemble_size and inflation")
         if ensemble_size == "theorem":

@@ -18,13 +18,13 @@ class UCB2Q(StoredPolicy, UCBQBernstein):
     With eta = 1 / (2H(H + 1)) and tau(j) = ceil((1 + eta)^j), the triggers are every count up to tau(j0), and then
     each tau(j). j0 is the first j at which (1 + eta)^j reaches 10 H^2. There are O(H^3 SA log K) switches.
 
-    Only the bound on switches was checked against the paper, in its abstract. eta agrees with the account of Zhang,
-    Zhou and Ji (2020). The rest, j0 and the triggers included, is from recall and was not checked against the paper.
+    The update and the triggers were checked against the authors' poster, and eta against the account of Zhang, Zhou and
+    Ji (2020). j0 is from recall.
 
     Args:
-        bonus: "hoeffding" or "bernstein".
+        bonus: "hoeffding", "bernstein" or "simplified".
         delta, bonus_scale, margin_scale, optimistic_visits: As in `UCBQHoeffding` or `UCBQBernstein`.
-        lower_order_scale, variance_floor: As in `UCBQBernstein`. The Hoeffding bonus has no such terms.
+        lower_order_scale, variance_floor: As in `UCBQBernstein`. The other bonuses have no such terms.
 
     Differs from the paper as those two agents do. It stores the greedy action, and not a delayed copy of Q.
     """
@@ -33,6 +33,7 @@ class UCB2Q(StoredPolicy, UCBQBernstein):
 
     update_q: Formula
     """The `update` of one of the two UCB-Q agents."""
+    step_bonus: Formula
     growth: float
     first_sparse_trigger: float
     next_trigger: Floats3
@@ -40,15 +41,15 @@ class UCB2Q(StoredPolicy, UCBQBernstein):
     saved = ["next_trigger"]
 
     def setup(  # type: ignore[override]
-        self, bonus: str, lower_order_scale: float, variance_floor: float | str, **options: Any
+        self, bonus: str, lower_order_scale: float | str, variance_floor: float | str, **options: Any
     ) -> None:
         self.next_trigger = self.cell_table()
-        if checks.choice("bonus", bonus, ["hoeffding", "bernstein"]) == "bernstein":
+        if checks.choice("bonus", bonus, ["hoeffding", "bernstein", "simplified"]) == "bernstein":
             super().setup(lower_order_scale=lower_order_scale, variance_floor=variance_floor, **options)
-            self.update_q = UCBQBernstein.update
+            self.update_q, self.step_bonus = UCBQBernstein.update, UCBQHoeffding._hoeffding  # the second is not used
         else:
             self.refuse_unused("lower_order_scale", "variance_floor", reason="only bonus='bernstein' has such a term")
-            UCBQHoeffding.setup(self, **options)  # type: ignore[arg-type]
+            UCBQHoeffding.setup(self, bonus, **options)  # type: ignore[arg-type]
             self.update_q = UCBQHoeffding.update
             self.target_sum = self.target_squares = self.beta = self.table(0, 0, 0)
         self.growth = 1 + 1 / (2 * self.horizon * (self.horizon + 1))

@@ -1,14 +1,13 @@
 """UCB-Q with the reference-advantage decomposition."""
 
-from math import ceil, log, sqrt
+from math import ceil, inf, log, sqrt
 
-from tabular_agents.core.options import constant
-from tabular_agents.model_free.optimism import NO_MARGIN, OptimisticQLearner
+from tabular_agents.core.multipliers import multiplier, with_multipliers
+from tabular_agents.model_free.optimism import OptimisticQLearner, presets_of
 from tabular_agents.model_free.q_learning import three_quarters, variance
 from tabular_agents.model_free.stored_policy import StoredPolicy
 from tabular_agents.native.compiler import compiled, formula, subroutine
 from tabular_agents.native.struct import Floats2, Floats3
-from tabular_envs import checks
 
 
 @formula
@@ -35,43 +34,25 @@ class UCBQAdvantage(StoredPolicy, OptimisticQLearner):
         2 c c_var (sqrt(W_ref iota / n) + sqrt(W_adv iota / m)) + 5 c c_low H (g(n) + g(m)),
 
     with W for a variance and g(x) = iota / x + (iota / x)^(3/4). The stages, the initial values, the sums, iota, N0,
-    the minimum and the constants 2, 2 and 5 were checked against the paper. The form of the two bonuses is from
-    recall and was not.
+    the minimum and the constants 2, 2 and 5 were checked against the paper. So were the two variance terms. The
+    plain bonus and the lower-order term are from recall.
 
     Args:
         delta: The probability in iota. The paper's proof fails with a much larger one, about H^2 T^4 delta.
-        bonus_scale: c, which is 1 in the paper. The practical "auto" is 0.15 / H.
-        variance_scale: c_var, which is 1 in the paper. "auto" is 3H.
-        lower_order_scale: c_low, which is 1 in the paper.
-        reference_visits: N0, the visits to (h, s) after which its reference is set. "theorem" is SAH^6 iota, with 1
-            for the constant that the paper leaves open. "auto" is 5 H^2.
-        margin_scale, optimistic_visits: As in `OptimisticQLearner`, and 0 in the paper. The "auto" scale is 0.8. The
-            practical preset has no optimistic visits, as Q stays at its ceiling for the first stage anyway.
+        bonus_scale, lower_order_scale: c and c_low, which are 1 in the paper. The defaults are tuned, and have no
+            guarantee.
+        reference_scale: c4 in N0 = c4 SAH^6 iota, the visits to (h, s) after which its reference is set. The paper
+            leaves it open, and "paper" takes 1. The default is tuned.
+        reference_visits: Another N0. "theorem" is that of c4 = 1.
+        variance_scale: c_var, which is 1 as in the paper.
+        margin_scale, optimistic_visits: Ours, and off: see `OptimisticQLearner`. The "auto" scale is 0.8. The stage's
+            mean margin goes into both bonuses.
 
-    Differs from the paper: the practical preset adds the stage's mean margin to both bonuses. The reward is
-    sampled, and is part of the reference's moments. Ties are broken at random. Unbounded noise multiplies the H in the
-    bonuses by sqrt(1 + 4 noise^2).
+    Differs from the paper: the reward is sampled, and is part of the reference's moments. Ties are broken at random.
+    Unbounded noise multiplies the H in the bonuses by sqrt(1 + 4 noise^2).
     """
 
-    presets = {
-        "practical": {
-            "delta": 0.05,
-            "bonus_scale": "auto",
-            "variance_scale": "auto",
-            "lower_order_scale": 0.05,
-            "reference_visits": "auto",
-            "margin_scale": "auto",
-            "optimistic_visits": 0,
-        },
-        "paper": {
-            "delta": 0.05,
-            "bonus_scale": 1.0,
-            "variance_scale": 1.0,
-            "lower_order_scale": 1.0,
-            "reference_visits": "theorem",
-            **NO_MARGIN,
-        },
-    }
+    presets = presets_of("lower_order_scale", "reference_scale", variance_scale=1.0, reference_visits="auto")
 
     iota: float
     variance_scale: float
@@ -103,19 +84,26 @@ class UCBQAdvantage(StoredPolicy, OptimisticQLearner):
         delta: float,
         bonus_scale: float | str,
         variance_scale: float | str,
-        lower_order_scale: float,
+        lower_order_scale: float | str,
+        reference_scale: float | str,
         reference_visits: float | str,
         margin_scale: float | str,
         optimistic_visits: int | str,
     ) -> None:
         horizon = self.horizon
-        self.set_confidence(delta, bonus_scale, auto=0.15 / horizon)
+        self.set_confidence(delta, bonus_scale)
         self.set_margin(margin_scale, optimistic_visits, auto=0.8)
         self.iota = log(2) - log(self.delta)
-        self.variance_scale = constant("variance_scale", variance_scale, {"auto": 3 * horizon})
-        self.lower_order_scale = checks.number("lower_order_scale", lower_order_scale, 0)
-        rules = {"auto": 5 * horizon**2, "theorem": self.n_states * self.most_actions * horizon**6 * self.iota}
-        self.reference_visits = ceil(constant("reference_visits", reference_visits, rules, strict=True))
+        self.variance_scale = multiplier("variance_scale", variance_scale, horizon)
+        self.lower_order_scale = multiplier("lower_order_scale", lower_order_scale, horizon)
+        theorem = self.n_states * self.most_actions * horizon**6 * self.iota
+        if reference_visits == "auto":
+            reference_visits = multiplier("reference_scale", reference_scale, horizon, strict=True) * theorem
+        else:
+            if reference_scale != with_multipliers(type(self), {"reference_scale": "auto"})["reference_scale"]:
+                self.refuse_unused("reference_scale", reason="reference_visits replaces the threshold that it scales")
+            reference_visits = theorem if reference_visits == "theorem" else reference_visits
+        self.reference_visits = ceil(multiplier("reference_visits", reference_visits, horizon, inf, strict=True))
 
         self.create_values()
         self.reference = self.state_table()

@@ -2,12 +2,11 @@
 
 from math import sqrt
 
-from tabular_agents.core.options import constant
-from tabular_agents.model_free.optimism import MARGIN, NO_MARGIN, OptimisticQLearner
+from tabular_agents.core.multipliers import multiplier
+from tabular_agents.model_free.optimism import OptimisticQLearner, presets_of
 from tabular_agents.model_free.q_learning import hoeffding_bonus, increment, learning_rate, mix, variance
 from tabular_agents.native.compiler import compiled, formula
 from tabular_agents.native.struct import Floats3
-from tabular_envs import checks
 
 
 @formula
@@ -26,28 +25,19 @@ class UCBQBernstein(OptimisticQLearner):
 
     Args:
         delta: The probability of failure in L.
-        bonus_scale: c. The paper leaves it open, and "paper" takes 1. The practical "auto" is 0.9 / sqrt(H).
-        lower_order_scale: c_low. At the paper's 1, the variance goes unused for the first H^4 SAL visits.
-        variance_floor: c_floor. At the paper's 1, it drowns a variance that is well below H. "auto" is 1 / H.
-        margin_scale, optimistic_visits: As in `OptimisticQLearner`, and 0 in the paper. The "auto" scale is 0.7.
+        bonus_scale: c. The paper leaves it open, and "paper" takes 1. The default is tuned, and has no guarantee.
+        lower_order_scale: c_low, tuned too. At the paper's 1, the variance goes unused for the first H^4 SAL visits.
+        variance_floor: c_floor, which is 1 as in the paper. It then drowns a variance that is well below H.
+        margin_scale, optimistic_visits: Ours, and off: see `OptimisticQLearner`. "auto" is 0.7 and min(H, 20). The
+            margin goes into each target, outside W.
 
-    Differs from the paper: the practical preset adds that margin to each target, outside W, in place of the lower-order
-    term. One constant serves both sides of the minimum. W is the variance of r + V', which covers random rewards, and
-    its two sums are each divided by n first, which the paper's listing omits. Values start at H - h and V is clipped
-    there, where the paper has H. Ties are broken at random. Unbounded noise multiplies the terms that stand for the
-    range of the rewards by sqrt(1 + 4 noise^2).
+    Differs from the paper: one constant serves both sides of the minimum. W is the variance of r + V', which
+    covers random rewards, and its two sums are each divided by n first, which the paper's listing omits. Values start
+    at H - h and V is clipped there, where the paper has H. Ties are broken at random. Unbounded noise multiplies the
+    terms that stand for the range of the rewards by sqrt(1 + 4 noise^2).
     """
 
-    presets = {
-        "practical": {
-            "delta": 0.05,
-            "bonus_scale": "auto",
-            "lower_order_scale": 0.0,
-            "variance_floor": "auto",
-            **MARGIN,
-        },
-        "paper": {"delta": 0.05, "bonus_scale": 1.0, "lower_order_scale": 1.0, "variance_floor": 1.0, **NO_MARGIN},
-    }
+    presets = presets_of("lower_order_scale", variance_floor=1.0)
 
     lower_order_scale: float
     variance_floor: float
@@ -62,15 +52,15 @@ class UCBQBernstein(OptimisticQLearner):
         self,
         delta: float,
         bonus_scale: float | str,
-        lower_order_scale: float,
+        lower_order_scale: float | str,
         variance_floor: float | str,
         margin_scale: float | str,
         optimistic_visits: int | str,
     ) -> None:
-        self.set_confidence(delta, bonus_scale, auto=0.9 / sqrt(self.horizon))
+        self.set_confidence(delta, bonus_scale)
         self.set_margin(margin_scale, optimistic_visits, auto=0.7)
-        self.lower_order_scale = checks.number("lower_order_scale", lower_order_scale, 0)
-        self.variance_floor = constant("variance_floor", variance_floor, {"auto": 1 / self.horizon})
+        self.lower_order_scale = multiplier("lower_order_scale", lower_order_scale, self.horizon)
+        self.variance_floor = multiplier("variance_floor", variance_floor, self.horizon)
         self.least_variance = self.variance_floor * self.horizon * self.spread**2
         self.create_values()
         self.target_sum, self.target_squares, self.beta = (self.cell_table() for _ in range(3))

@@ -2,24 +2,20 @@
 
 from math import e, log, sqrt
 
-from tabular_agents.model_free.optimism import MARGIN, NO_MARGIN, OptimisticQLearner
-from tabular_agents.model_free.q_learning import learning_rate, mix, variance
+from tabular_agents.core.multipliers import multiplier
+from tabular_agents.model_free.optimism import OptimisticQLearner, presets_of
+from tabular_agents.model_free.q_learning import learning_rate, mix, simplified_bonus, variance
 from tabular_agents.native.compiler import compiled, formula
 from tabular_agents.native.struct import Floats3, Floats4, Formula
 from tabular_envs import checks
 
 
 @formula
-def simple_bonus(c: float, H: int, h: int, n: float, noise: float) -> float:
-    """From the paper's experiments, where c = 1 and there is no noise."""
-    width = c * sqrt(1 / n)
-    return min(width + (H - h) * (1 / n), H - h) + 4 * noise * width
-
-
-@formula
-def theorem_bonus(H: int, zeta: float, log_K: float, n: float, W: float, D: float, spread: float) -> float:
+def theorem_bonus(
+    H: int, zeta: float, log_K: float, n: float, W: float, D: float, spread: float, c_low: float
+) -> float:
     """W is the variance of the targets, and D the sum of the momentum terms."""
-    return 2 * sqrt(W * zeta / n) + (53 * spread * H**3 * zeta * log_K + D / (H * log_K)) / n
+    return 2 * sqrt(W * zeta / n) + c_low * (53 * spread * H**3 * zeta * log_K + D / (H * log_K)) / n
 
 
 class UCBMQ(OptimisticQLearner):
@@ -28,28 +24,24 @@ class UCBMQ(OptimisticQLearner):
     Ménard, Domingues, Shang and Valko (2021), "UCB momentum Q-learning: correcting the bias without forgetting",
     arXiv:2103.01312. Each (h, s, a) keeps a vector over next states, so memory is S^2 AH and a step costs S + A.
 
-    The update and the simple bonus were checked against the authors' code. The theorem's bonus is from recall and was
-    not checked against the paper; the factor HSA in zeta is its least certain part.
+    The update and both bonuses were checked against the paper.
 
     Args:
-        bonus: "simple" is min(c / sqrt(n) + (H - h) / n, H - h), which the authors' experiments use with c = 1.
-            "bernstein" is the theorem's, c (2 sqrt(W zeta / n) + 53 H^3 zeta log(K) / n + D / (H n log K)). There, W
-            is the targets' variance, D sums the momentum terms, and zeta = log(32 e HSA (2K + 1) / delta).
+        bonus: "bernstein" is the theorem's, c (2 sqrt(W zeta / n) + c_low (53 H^3 zeta log K + D / (H log K)) / n).
+            There, W is the targets' variance, D sums the momentum terms, and zeta = log(32 e HSA (2K + 1) / delta).
+            "simple" is min(c / sqrt(n) + (H - h) / n, H - h), which the authors' experiments use with c = 1.
         delta: The probability of failure in zeta.
-        bonus_scale: c. The practical "auto" is 0.7 for the simple bonus, and 0.00004 / H^2 for the theorem's.
-        margin_scale, optimistic_visits: As in `OptimisticQLearner`, and 0 in the paper. The "auto" scale is
-            2.5 / sqrt(H), as this agent averages all n targets.
+        bonus_scale, lower_order_scale: c and c_low, which are 1 in the paper. The defaults are tuned, and have no
+            guarantee.
+        margin_scale, optimistic_visits: Ours, and off: see `OptimisticQLearner`. The margin is that of the estimate.
+            "auto" is 2.5 / sqrt(H), as this agent averages all n targets, and min(H, 20).
 
-    Differs from the paper: the practical preset adds the margin of the estimate to the bonus, which the authors'
-    experiments do not. Values start at H - h, where the paper has H. The reward is sampled, and is part of W.
+    Differs from the paper: values start at H - h, where the paper has H. The reward is sampled, and is part of W.
     log K is at least 1. Ties are broken at random. Unbounded noise adds 4 c noise / sqrt(n) to the simple bonus, and
     multiplies the theorem's H^3 term by sqrt(1 + 4 noise^2).
     """
 
-    presets = {
-        "practical": {"bonus": "simple", "delta": 0.05, "bonus_scale": "auto", **MARGIN},
-        "paper": {"bonus": "bernstein", "delta": 0.05, "bonus_scale": 1.0, **NO_MARGIN},
-    }
+    presets = presets_of("lower_order_scale", bonus="bernstein")
 
     estimate: Floats3
     """The paper's Q. Our `q` is its upper bound, Q plus the bonus."""
@@ -57,6 +49,7 @@ class UCBMQ(OptimisticQLearner):
     """`[h, s, a, s_next]`: a weighted mean of V[h + 1] over past visits. The first visit erases what it starts as."""
     bonus: Formula
     # For the theorem's bonus.
+    lower_order_scale: float
     zeta: float
     log_budget: float
     target_sum: Floats3
@@ -69,15 +62,17 @@ class UCBMQ(OptimisticQLearner):
         bonus: str,
         delta: float,
         bonus_scale: float | str,
+        lower_order_scale: float | str,
         margin_scale: float | str,
         optimistic_visits: int | str,
     ) -> None:
         bernstein = checks.choice("bonus", bonus, ["simple", "bernstein"]) == "bernstein"
         self.bonus = UCBMQ.bernstein if bernstein else UCBMQ.simple
-        self.set_confidence(delta, bonus_scale, auto=4e-5 / self.horizon**2 if bernstein else 0.7)
+        self.set_confidence(delta, bonus_scale)
+        self.lower_order_scale = multiplier("lower_order_scale", lower_order_scale, self.horizon)
         self.set_margin(margin_scale, optimistic_visits, auto=2.5 / sqrt(self.horizon))
         if not bernstein:
-            self.refuse_unused("delta", reason="bonus='simple' has no such term")
+            self.refuse_unused("delta", "lower_order_scale", reason="bonus='simple' has no such term")
         self.create_values()
         self.estimate = self.cell_table()
         self.past_values = self.table(*self.q.shape, self.v.shape[1])
@@ -110,7 +105,7 @@ class UCBMQ(OptimisticQLearner):
 
     @compiled
     def simple(self, h: int, s: int, a: int, n: float, target: float, momentum: float) -> float:
-        return simple_bonus(self.bonus_scale, self.horizon, h, n, self.noise)
+        return simplified_bonus(self.bonus_scale, self.horizon, h, n, self.noise)
 
     @compiled
     def bernstein(self, h: int, s: int, a: int, n: float, target: float, momentum: float) -> float:
@@ -118,5 +113,5 @@ class UCBMQ(OptimisticQLearner):
         self.target_squares[h, s, a] += target * target
         self.momentum_sum[h, s, a] += n * momentum
         w = variance(self.target_sum[h, s, a] / n, self.target_squares[h, s, a] / n)
-        momenta = self.momentum_sum[h, s, a]
-        return self.bonus_scale * theorem_bonus(self.horizon, self.zeta, self.log_budget, n, w, momenta, self.spread)
+        D, c, c_low = self.momentum_sum[h, s, a], self.bonus_scale, self.lower_order_scale
+        return c * theorem_bonus(self.horizon, self.zeta, self.log_budget, n, w, D, self.spread, c_low)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tabular_agents.maths.formulas import Sizes, Variant, union_log
-from tabular_agents.maths.index import PRACTICAL, PUBLISHED
+from tabular_agents.maths.index import presets_of
 from tabular_agents.model_based.euler import EulerIndex, euler
 from tabular_agents.native.compiler import compiled, formula
 from tabular_agents.one_step.lookahead import Lookahead
@@ -22,13 +22,10 @@ class EULERGP(Lookahead):
 
     Differs from the authors' code, which doubles some of EULER's lower-order constants.
 
-    The practical preset has a smaller bonus, with `regrowth` (see `ScaledIndex`), and no guarantee.
+    By default the formula has tuned multipliers (see `ScaledIndex`), which void any guarantee.
     """
 
-    presets = {
-        "practical": PRACTICAL | {"bonus_scale": 0.2, "lower_order_scale": 0.01},
-        "paper": PUBLISHED | {"lower_order_scale": 1.0},
-    }
+    presets = presets_of({})
 
     def setup(self, **options: Any) -> None:
         self.create_model()

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tabular_agents.maths.index import PRACTICAL, PUBLISHED, CountBonus
+from tabular_agents.maths.index import CountBonus, presets_of
 from tabular_agents.model_based import ucbvi_bf, ucbvi_ch
 from tabular_agents.one_step.lookahead import Lookahead
 
@@ -16,14 +16,10 @@ class UCBVIGP(Lookahead):
     The bonuses "paper" and "simplified" are UCBVI-CH's; "tutorial" and "bernstein" are UCBVI-BF's. The tutorial
     suggests this agent and Ménard et al. (2021) run it with "simplified". We know of no theorem for it.
 
-    The practical preset has a smaller bonus, with `regrowth` (see `ScaledIndex`), and no guarantee.
+    The default is UCBVI-CH's own bonus, with a tuned multiplier (see `ScaledIndex`).
     """
 
-    presets = {
-        "practical": PRACTICAL | {"bonus_scale": 1.4, "lower_order_scale": 0.12, "bonus": "bernstein"},
-        "paper": PUBLISHED | {"lower_order_scale": 1.0, "bonus": "paper"},
-        "tutorial": PUBLISHED | {"lower_order_scale": 1.0, "bonus": "tutorial"},
-    }
+    presets = presets_of({"bonus": "paper"}, tutorial="tutorial")
 
     def setup(self, bonus: str, **options: Any) -> None:
         self.create_model()

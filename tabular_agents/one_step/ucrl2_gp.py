@@ -4,7 +4,7 @@ from math import sqrt
 from typing import Any
 
 from tabular_agents.maths.formulas import Radii, Sizes, Variant, union_log
-from tabular_agents.maths.index import PRACTICAL, PUBLISHED
+from tabular_agents.maths.index import presets_of
 from tabular_agents.model_based import ucrl2, ucrl2b
 from tabular_agents.native.compiler import formula
 from tabular_agents.one_step.lookahead import Lookahead
@@ -27,14 +27,10 @@ class UCRL2GP(Lookahead):
     With `bernstein=True` the index and the meaning of `bonus` are UCRL2B's, and "plain" means "tutorial". A step costs
     a pass over V' besides the A indices, and a sort of it for boxes or for rows with many successors.
 
-    The practical preset has a smaller bonus, with `regrowth` (see `ScaledIndex`), and no guarantee.
+    By default the formula has tuned multipliers (see `ScaledIndex`), which void any guarantee.
     """
 
-    presets = {
-        "practical": PRACTICAL | {"bonus_scale": 0.42, "lower_order_scale": 1.0, "bonus": "plain", "bernstein": False},
-        "paper": PUBLISHED | {"lower_order_scale": 1.0, "bonus": "paper", "bernstein": False},
-        "tutorial": PUBLISHED | {"lower_order_scale": 1.0, "bonus": "tutorial", "bernstein": False},
-    }
+    presets = presets_of({"bonus": "paper", "bernstein": False}, tutorial="tutorial")
 
     def setup(self, bernstein: bool, **options: Any) -> None:
         self.create_model()

@@ -2,9 +2,9 @@
 
 import math
 
+from tabular_agents.core.multipliers import multiplier
 from tabular_agents.maths.planner import Planner
 from tabular_agents.native.compiler import compiled
-from tabular_envs import checks
 
 
 class GaussianPSRL(Planner):
@@ -26,19 +26,19 @@ class GaussianPSRL(Planner):
     Differs from that code, whose default is Dirichlet(1): it draws twice for each pair, and keeps the draws for the
     whole episode. One has deviation 1 / sqrt(n + 1); the other has (H - 1 - h) / sqrt(n + the prior's total weight).
 
-    The practical preset has less noise, and no guarantee.
+    By default c is tuned, which voids any guarantee.
     """
 
-    presets = {"practical": {"bonus_scale": 0.03}, "paper": {"bonus_scale": 1.0}}
+    presets = {"practical": {"bonus_scale": "auto"}, "paper": {"bonus_scale": 1.0}}
 
     bonus_scale: float
     prior_value: float
     """The mean of V' under the prior."""
     saved = []
 
-    def setup(self, bonus_scale: float) -> None:
+    def setup(self, bonus_scale: float | str) -> None:
         self.create_model(clipped=False)
-        self.bonus_scale = checks.number("bonus_scale", bonus_scale, 0, 1e12)
+        self.bonus_scale = multiplier("bonus_scale", bonus_scale, self.horizon)
 
     @compiled
     def begin_step(self, h: int) -> None:

@@ -4,6 +4,7 @@ import math
 from statistics import NormalDist
 from typing import Any
 
+from tabular_agents.core.multipliers import multiplier
 from tabular_agents.maths.reward_posterior import PosteriorPlanner
 from tabular_agents.maths.rows import grown, highest
 from tabular_agents.native.compiler import compiled, subroutine
@@ -29,13 +30,16 @@ class OPSRL(PosteriorPlanner):
     kappa = 2 (ln(12SAH/delta) + 3 ln(e pi (2K + 1))) and n0 = ceil(kappa (c0 + ln K / ln(17/16))), where c_J is about
     12.1 and c0 15,324. `bonus_scale` multiplies the distance of each draw from the estimate r + p.V'.
 
+    By default kappa and n0 are tuned, which voids the guarantee. r0 is 1, as in the paper's experiments, and J is 4,
+    where those have 8.
+
     Differs from the paper, as the authors' code does: each r_j is drawn from a posterior as in PSRL, and on a
     stationary model the counts are pooled and one set of draws serves all steps.
     """
 
     ranks_blocks = True
     presets = {
-        "practical": _COMMON | {"n_samples": 4, "inflation": 1.0, "prior_count": 0.1, "prior_reward": 1.0},
+        "practical": _COMMON | {"n_samples": 4, "inflation": "auto", "prior_count": "auto", "prior_reward": 1.0},
         "paper": _COMMON | {"n_samples": None, "inflation": None, "prior_count": None, "prior_reward": 2.0},
     }
 
@@ -58,10 +62,10 @@ class OPSRL(PosteriorPlanner):
     def setup(
         self,
         delta: float,
-        bonus_scale: float,
+        bonus_scale: float | str,
         n_samples: int | None,
-        inflation: float | None,
-        prior_count: float | None,
+        inflation: float | str | None,
+        prior_count: float | str | None,
         prior_reward: float,
         reward_model: str,
         reward_prior: Any,
@@ -77,10 +81,10 @@ class OPSRL(PosteriorPlanner):
             n_samples = math.ceil(_C_J * (math.log(2 * episodes) + log))
         if inflation is None:
             inflation = 2 * (math.log(12) + log + 3 * math.log(math.e * math.pi * (2 * episodes + 1)))
-        self.inflation = checks.number("inflation", inflation, 1e-12, 1e12)
+        self.inflation = checks.number("inflation", multiplier("inflation", inflation, self.horizon), 1e-12)
         if prior_count is None:
             prior_count = math.ceil(self.inflation * (_C_0 + math.log(episodes, 17 / 16)))
-        self.prior_count = checks.number("prior_count", prior_count, 0, 1e18, strict=True)
+        self.prior_count = multiplier("prior_count", prior_count, self.horizon, 1e18, strict=True)
         self.prior_reward = checks.number("prior_reward", prior_reward, 0, 1e12, strict=True)
         self.copies = copies = -(-checks.integer("n_samples", n_samples) // LANES) * LANES
         self.drawn_reward, self.drawn_pseudo = (self.table(self.n_rows * copies) for _ in range(2))

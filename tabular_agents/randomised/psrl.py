@@ -17,7 +17,7 @@ class PSRL(PosteriorPlanner):
 
     `transition_prior` is alpha, by default 1/S. Where an ending can beat a reward, termination is one more outcome of
     the prior. `PosteriorPlanner` describes `reward_model` and `reward_prior`. `bonus_scale` multiplies the distance of
-    a draw from the estimate r + p.V': only 1 is posterior sampling.
+    a draw from the estimate r + p.V': only 1, the default, is posterior sampling. "auto" is tuned.
 
     Differs from the 2013 paper: its normal-gamma prior gives no shape or rate, so those two ones are ours, and the
     practical preset takes a Beta posterior for bounded, non-negative rewards. For a small alpha, the least pieces of a
@@ -45,7 +45,12 @@ class PSRL(PosteriorPlanner):
     saved = []
 
     def setup(
-        self, delta: float, bonus_scale: float, transition_prior: float | None, reward_model: str, reward_prior: Any
+        self,
+        delta: float,
+        bonus_scale: float | str,
+        transition_prior: float | None,
+        reward_model: str,
+        reward_prior: Any,
     ) -> None:
         checks.number("delta", delta, 0, 1, strict=True)
         self.refuse_unused("delta", reason="posterior sampling has no confidence level")

@@ -5,7 +5,7 @@ from typing import Any
 
 from tabular_agents.maths.elimination import EliminatingPlanner
 from tabular_agents.maths.formulas import ONE_TERM, Bonus, Row, Sizes, Term, Variant, product, tutorial_log
-from tabular_agents.maths.index import PRACTICAL, PUBLISHED, CountBonus
+from tabular_agents.maths.index import CountBonus, presets_of
 from tabular_agents.native.compiler import compiled, formula
 from tabular_agents.native.instructions import flat, natural
 from tabular_agents.native.lanes import maximum, sqrt
@@ -79,17 +79,13 @@ class RLSVI(EliminatingPlanner):
 
     The option `bonus` takes sigma from `NOISES`.
 
-    Differs from the paper: on a stationary model the counts of all steps are pooled, unless step_dependent=True. Its
-    treatment of unvisited rows could not be checked against the text.
+    Differs from the paper: on a stationary model the counts of all steps are pooled, unless step_dependent=True. sigma
+    was checked against a summary of the paper. The unvisited rows and the lack of clipping are from recall.
 
-    The practical preset has a smaller bonus, with `regrowth` (see `ScaledIndex`), and no guarantee.
+    By default the formula has tuned multipliers (see `ScaledIndex`), which void any guarantee.
     """
 
-    presets = {
-        "practical": PRACTICAL | {"bonus_scale": 0.18, "lower_order_scale": 0.9, "bonus": "simplified"},
-        "paper": PUBLISHED | {"lower_order_scale": 1.0, "bonus": "paper"},
-        "tutorial": PUBLISHED | {"lower_order_scale": 1.0, "bonus": "tutorial-1"},
-    }
+    presets = presets_of({"bonus": "paper"}, tutorial="tutorial-1")
 
     undrawn: int
     """The number of steps that still lack this episode's noise."""

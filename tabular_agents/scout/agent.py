@@ -14,7 +14,7 @@ from tabular_agents.scout.reward_prior import RewardPrior
 from tabular_agents.scout.transition_prior import TransitionPrior
 from tabular_envs import checks
 
-INGREDIENTS = ("kin-transitions", "kin-rewards", "neglect", "risk", "tails", "staggering", "lazy-planning")
+INGREDIENTS = ("kin-transitions", "kin-rewards", "neglect", "stakes", "risk", "tails", "staggering", "lazy-planning")
 _BYTES_PER_ROW = 1300
 _GROWTH = 1.1
 """The factor by which a count, or the time, must grow before anything is recomputed."""
@@ -27,12 +27,13 @@ class Scout(Planner):
     and variance u, and pseudo-counts, m in all, to add to its n counts (`RewardPrior`, `TransitionPrior`). Then
 
         Q = r + p.V' + sqrt(level (0.7 u + 1.5 Var V' / (n + m + 1) + 3.5 risk / (n + 1)^2)) + tails
-        level = 0.2 + 0.14 l + 0.03 l^2,    l = ln(1 + neglect / n)
+        level = 0.2 + 0.14 l + 0.03 l^2 + 2 min(1, 2w) max(0, ln(1 + N / n) - 2),    l = ln(1 + neglect / n)
 
     `neglect` is the mean count of the state's actions plus that of all rows, so a bonus grows while other rows are
-    played. `risk` is the Var V' that is typical of this step's random rows: it stands in for a variance that a few
-    equal samples cannot show. The tails are shares, of order l / n to l^2 / n, of the distances to the largest reward
-    and to the best state. An untried row gets both in full.
+    played. N counts the state's visits and w is their share of all steps, so it grows further where much is at stake.
+    `risk` is the Var V' that is typical of this step's random rows: it stands in for a variance that a few equal
+    samples cannot show. The tails are shares, of order l / n to l^2 / n, of the distances to the largest reward and to
+    the best state. An untried row gets both in full.
 
     In a stationary model a row with few visits gets its bonus at only some of the steps, drawn at random, so that one
     episode tries many rows instead of repeating one. Scout replans only when a count or the time has grown by a tenth,
@@ -53,6 +54,7 @@ class Scout(Planner):
 
     # The ingredients.
     heeds_neglect: bool
+    stakes_weight: float
     risk_weight: float
     tail_weight: float
     staggered: bool
@@ -69,6 +71,8 @@ class Scout(Planner):
     """1 / (n + 1)."""
     together: Floats1
     """1 / (n + m + 1)."""
+    state_visits: Floats1
+    """N."""
     level: Floats1
     reward_tail: Floats1
     state_tail: Floats1
@@ -97,6 +101,7 @@ class Scout(Planner):
         names = [without] if isinstance(without, str) else without
         uses = set(INGREDIENTS) - {checks.choice("ingredient", name, INGREDIENTS) for name in names}
         self.heeds_neglect, self.risk_weight = "neglect" in uses, 3.5 * ("risk" in uses)
+        self.stakes_weight = 2.0 * ("stakes" in uses)
         self.tail_weight, self.growth = float("tails" in uses), growth_factor(self.options.get("replan", _GROWTH))
         if "lazy-planning" not in uses:
             self.refuse_unused("replan", reason="without lazy planning it plans in every episode")
@@ -113,7 +118,7 @@ class Scout(Planner):
         pairs = self.n_states * self.n_actions
         self.coins, self.own_variances = (self.table(-(-pairs // BATCH) * BATCH) for _ in range(2))
         self.inverse_count, self.alone, self.together = (self.table(self.n_rows) for _ in range(3))
-        self.level, self.reward_tail, self.state_tail = (self.table(self.n_rows) for _ in range(3))
+        self.state_visits, self.level, self.reward_tail, self.state_tail = (self.table(self.n_rows) for _ in range(4))
         self.shares = self.table(self.v.shape[1])
 
     @compiled
@@ -159,7 +164,7 @@ class Scout(Planner):
                     here += visits[row]
                 neglect = here / self.n_available(step, s) + self.steps_done / self.n_available_rows
                 for a in range(self.n_actions):
-                    self.level[first + a] = neglect
+                    self.level[first + a], self.state_visits[first + a] = neglect, here
                     if self.can_play(step, s, a):
                         self._believe(first + a, refit)
         whole = self.n_rows // LANES * LANES
@@ -186,12 +191,17 @@ class Scout(Planner):
         self.alone[row], self.together[row], n = 1 / (n + 1), 1 / (n + borrowed + 1), maximum(n, 1.0)
         neglect = self.level[row] / n if self.heeds_neglect else 10.0
         x = log(1 + neglect)
-        self.level[row] = 0.2 + (0.14 + 0.03 * x) * x
+        self.level[row] = 0.2 + (0.14 + 0.03 * x) * x + self._stakes(self.state_visits[row], n)
         # Each tail is a number of imaginary samples at its ceiling. There are fewer where the world has proved regular.
         x = log(1 + 1.6 * self.pays.dispersion * neglect)
         rich = self.tail_weight * (0.15 + 0.045 * self.pays.noisiness * x) * x
         far = self.tail_weight * 0.05 * log(1 + 0.1 * minimum(self.moves.diffuse[row], 1.0) * neglect)
         self.reward_tail[row], self.state_tail[row] = rich / (n + rich), far / (n + 2 * borrowed + far)
+
+    @compiled
+    def _stakes(self, N: float, n: float) -> float:
+        weight = self.stakes_weight * minimum(1.0, N * (2 / max(self.steps_done, 1)))
+        return weight * maximum(0.0, log(1 + N / n) - 2)
 
     @compiled
     def catch_up(self) -> bool:

@@ -38,9 +38,9 @@ def test_the_interpreter_plays_the_same_trajectories(name):
 def test_pdb_stops_in_a_formula_and_shows_its_arguments(tmp_path):
     (tmp_path / "run.py").write_text(
         "import gymnasium as gym\n"
-        "from tabular_agents.model_based.ucbvi_ch import UCBVICH, simplified\n"
+        "from tabular_agents.model_based.ucbvi_ch import UCBVICH, chernoff_hoeffding\n"
         "breakpoint()\n"
         "UCBVICH(gym.make('RiverSwim-v0'), seed=0).learn(40)\n"
     )
-    commands = "break simplified\ncontinue\np ('horizon', x.H)\nclear 1\ncontinue\n"
+    commands = "break chernoff_hoeffding\ncontinue\np ('horizon', x.H)\nclear 1\ncontinue\n"
     assert "('horizon', 20.0)" in interpreted(tmp_path / "run.py", input=commands)

@@ -11,7 +11,7 @@ from tabular_envs import TabularEnv
 from tests.agents.support import awkward_mdp, grouped
 from tests.agents.trajectories import NAMES, variants
 
-OTHER_VALUES = {"delta": 1e-9, "bonus_scale": 0.00123, "lower_order_scale": 0.00123}
+OTHER_VALUES = {"delta": 1e-9, "bonus_scale": 0.00123, "lower_order_scale": 0.00123, "reference_scale": 1e-6}
 
 
 def beliefs(name, **options):
@@ -23,7 +23,7 @@ def beliefs(name, **options):
 def test_an_option_has_an_effect_or_is_refused(name):
     for options in variants(name):
         preset = agent_class(name).presets[options.get("preset", "practical")]
-        changes = OTHER_VALUES | ({} if preset.get("regrowth", True) else {"regrowth": True})
+        changes = OTHER_VALUES | {"regrowth": not options.get("regrowth")}
         for option in changes.keys() & preset.keys():
             try:
                 changed = beliefs(name, **options | {option: changes[option]})
@@ -36,8 +36,9 @@ def test_an_option_has_an_effect_or_is_refused(name):
     ("name", "options", "cause"),
     [
         ("psrl", {"delta": 0.1}, "no confidence level"),
-        ("ucbvi-ch", {"delta": 0.1}, "bonus='simplified' has no such term"),
-        ("ucbvi-ch", {"preset": "paper", "regrowth": True}, "bonus='paper'"),
+        ("ucbvi-ch", {"bonus": "simplified", "delta": 0.1}, "bonus='simplified' has no such term"),
+        ("ucbvi-ch", {"lower_order_scale": 0.5}, "bonus='paper'"),
+        ("ucb-q-advantage", {"reference_visits": 100, "reference_scale": 0.1}, "reference_visits replaces"),
         ("ucrl2-gp", {"lower_order_scale": 0.5}, "bernstein=True"),
         ("ucb-q-hoeffding", {"step_dependent": False}, "a table for each step"),
     ],

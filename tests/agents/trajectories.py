@@ -8,7 +8,7 @@ import gymnasium as gym
 from tabular_agents import make_agent
 from tabular_agents.registry import AGENTS, DEEP, agent_class
 from tabular_envs import RegretWrapper, TabularEnv
-from tests.agents.support import awkward_mdp
+from tests.agents.support import OLD_DEFAULTS, awkward_mdp
 
 RECORD = Path(__file__).parents[1] / "fixtures" / "trajectories.json"
 NAMES = [name for name, entry in AGENTS.items() if entry.family != DEEP]
@@ -23,7 +23,7 @@ ENVS = {
 }
 OTHER_VARIANTS = {
     "ucrl2": [{"bonus": "jaksch"}],
-    "ucbvi-ch": [{"bonus": "tutorial-root"}, {"bonus": "hoeffding"}, {"monotone": True}],
+    "ucbvi-ch": [{"bonus": "tutorial-root"}, {"bonus": "hoeffding", "regrowth": True}, {"monotone": True}],
     "ucbvi-bf": [{"monotone": True}],
     "mvp": [{"bonus": "2021", "bonus_scale": 0.001}],
     "ucrl2-gp": [{"bernstein": True}, {"bernstein": True, "preset": "paper"}],
@@ -31,8 +31,8 @@ OTHER_VARIANTS = {
     "psrl": [{"reward_model": "normal", "transition_prior": 1.0, "bonus_scale": 0.5}],
     "rlsvi": [{"bonus": "tutorial-2"}, {"bonus": "tutorial-3"}],
     "randql": [{"monotone": True}],
-    "ucb2-q": [{"bonus": "bernstein"}],
-    "ucbmq": [{"bonus": "bernstein"}],
+    "ucb2-q": [{"bonus": "bernstein"}, {"bonus": "simplified"}],
+    "ucb-q-hoeffding": [{"bonus": "simplified"}],
     "eps-greedy": [{"schedule": "linear", "step_size": 0.1}, {"schedule": "count", "step_size": "1/n"}],
     "q-learning": [{"temperature": 0.3, "warm_up": 20, "initial_value": 2.0}, {"schedule": "exponential"}],
     "sarsa": [{"schedule": "count", "step_size": "1/sqrt(n)"}],
@@ -40,12 +40,15 @@ OTHER_VARIANTS = {
 
 
 def variants(name):
-    """Each preset, and each formula that no preset has. The papers' bonuses are scaled down until they decide."""
+    """Each preset, each formula that no preset has, and the first release's default.
+
+    The papers' bonuses are scaled down until they decide.
+    """
     found = [{}]
     for preset, options in agent_class(name).presets.items():
         if options != agent_class(name).presets["practical"]:
             found.append({"preset": preset} | ({"bonus_scale": 0.02} if "bonus_scale" in options else {}))
-    return found + OTHER_VARIANTS.get(name, [])
+    return found + OTHER_VARIANTS.get(name, []) + ([OLD_DEFAULTS[name]] if name in OLD_DEFAULTS else [])
 
 
 def regret(name, env, episodes, **options):

@@ -102,9 +102,13 @@ def ucbvi_ch(x, V, W, bonus):
         "tutorial": left * x.L / sqrt(x.n),
         "tutorial-root": left * sqrt(x.L / x.n),
         "hoeffding": left / (2 * sqrt(x.n)),
-        "simplified": min(left, 1 / sqrt(x.n) + x.low * left / x.n),
+        "simplified": simplified(x, V),
     }[bonus]
-    return x.r + x.p @ V + x.c * b, None
+    return x.r + x.p @ V + x.c * b * (1 if bonus == "simplified" else sqrt(x.g)), None
+
+
+def simplified(x, V):
+    return min(x.H - x.h, 1 / sqrt(x.n) + x.low * (x.H - x.h) / x.n)
 
 
 def bernstein(x, V):
@@ -143,13 +147,14 @@ def mvp(x, V, W, bonus):
     if bonus == "2021":
         L, v = log(2 / x.delta), x.H * x.r
     b = 460 / 9 * sqrt(x.var(V) * L / x.n) + 2 * sqrt(2) * sqrt(v * L / x.n) + x.low * 544 / 9 * x.H * L / x.n
-    return x.r + x.p @ V + x.c * (bernstein(x, V) if bonus == "bernstein" else b), None
+    return x.r + x.p @ V + x.c * {"bernstein": bernstein(x, V), "simplified": simplified(x, V)}.get(bonus, b), None
 
 
 def orlc(x, V, W, bonus):
     phi = min(1, sqrt(0.52 * (1.4 * log(log(max(np.e, x.n))) + log(26 * x.M * (x.H + 1 + x.S) / x.delta)) / x.n))
     width = (1 + sqrt(12 * x.var(V))) * phi + x.low * 45 * x.S * x.H**2 * phi**2
-    psi = x.c * ((width if bonus == "paper" else bernstein(x, V)) + x.p @ (V - W) / x.H)
+    width = {"paper": width, "bernstein": bernstein(x, V), "simplified": simplified(x, V)}[bonus]
+    psi = x.c * (width + x.p @ (V - W) / x.H)
     return x.r + x.p @ V + psi, x.r + x.p @ W - psi
 
 
@@ -170,6 +175,7 @@ class History:
 
     def __init__(self, agent):
         self.agent, self.samples, self.steps, self.clock = agent, {}, 0, 0
+        self.options = agent.options
         self.S, self.A, self.H = agent.n_states, agent.n_actions, agent.horizon
         self.arrivals = np.zeros((self.H + 1, self.S))
 
@@ -186,7 +192,7 @@ class History:
     def row(self, h, s, a, select=lambda samples: samples):
         samples = np.array(select(self.samples.get(self.key(h, s, a), []))).reshape(-1, 2)
         visits = len(self.samples.get(self.key(h, s, a), []))
-        n, options = len(samples), self.agent.options
+        n, options = len(samples), self.options
         p = np.bincount(samples[:, 1].astype(int), minlength=self.S) / max(n, 1)
         r, var_r = (samples[:, 0].mean(), samples[:, 0].var()) if n else (0, 0)
         M = self.S * self.A * (self.H if self.agent.problem.step_dependent else 1)
@@ -199,7 +205,7 @@ class History:
         """The upper and lower indices of a state's actions."""
         rows = [self.row(h, s, a, **selection) for a in range(self.A)]
         unvisited = 1 + V.max() if formula is ubev else np.inf
-        pairs = [formula(x, V, W, self.agent.options.get("bonus")) if x.n else (unvisited, 0) for x in rows]
+        pairs = [formula(x, V, W, self.options.get("bonus")) if x.n else (unvisited, 0) for x in rows]
         return np.array([q for q, _ in pairs]), np.clip([w or 0 for _, w in pairs], 0, self.H - h)
 
     def plan(self, formula, **selection):

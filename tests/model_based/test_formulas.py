@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 from tabular_agents import make_agent
+from tabular_agents.experiments.plans.records import with_options
 from tabular_agents.maths.formulas import Variant
 from tabular_agents.registry import agent_class
-from tests.agents.support import grouped
+from tests.agents.support import grouped, tuned
 from tests.model_based import literal
 
 
@@ -52,6 +53,8 @@ FORMS = [
     *[("mvp", literal.mvp, bonus, 0.0005) for bonus in ("2024", "2021", "bernstein")],
     ("orlc", literal.orlc, "paper", 0.00003),
     ("orlc", literal.orlc, "bernstein", 0.3),
+    ("orlc", literal.orlc, "simplified", 0.3),
+    ("mvp", literal.mvp, "simplified", 0.3),
 ]
 
 
@@ -91,7 +94,31 @@ def test_a_plan_matches_the_transcription(name, formula, bonus, scale):
         np.testing.assert_array_equal(agent.estimated_model.transitions.toarray(), before)
 
 
+DEFAULTS = [
+    *[(name, {}, "paper") for name in ("ucrl2", "ucrl2b", "kl-ucrl", "ucbvi-ch", "ucbvi-bf", "ubev", "euler", "orlc")],
+    *[("mvp", {}, "2024"), ("mvp", {"bonus": "2021"}, "2021")],
+]
+
+
+def paper_with_multipliers(name, options, bonus):
+    """What the transcription is to take the agent's options for."""
+    return {"bonus": bonus, "delta": 0.05} | tuned(with_options(name, options), horizon=3)
+
+
+@pytest.mark.parametrize(("name", "options", "bonus"), grouped(DEFAULTS))
+def test_a_default_is_its_papers_formula_with_the_tuned_multipliers(name, options, bonus):
+    agent, history = fed(name, 4, 900, episodes=999, **options)
+    history.options = paper_with_multipliers(name, options, bonus)
+    selection = {"select": partial(snapshot, bonus=bonus)} if name == "mvp" else {}
+    Q, V, _ = history.plan(getattr(literal, name.replace("-", "_")), **selection)
+    assert (np.arange(3, 0, -1)[:, None] > V).mean() > 0.5, "values at the clip would hide a wrong constant"
+    np.testing.assert_allclose(agent.q_values, Q, atol=1e-7)
+
+
 GREEDY = [
+    ("ucrl2-gp", partial(literal.ucrl2, events=(8, 12)), {}),
+    ("ucbvi-gp", literal.ucbvi_ch, {}),
+    ("euler-gp", partial(literal.euler, events=36), {}),
     ("ucrl2-gp", partial(literal.ucrl2, events=(8, 12)), {"bonus": "paper", "bonus_scale": 0.05}),
     ("ucrl2-gp", literal.ucrl2b, {"preset": "tutorial", "bernstein": True, "bonus_scale": 0.3}),
     ("ucbvi-gp", literal.ucbvi_ch, {"preset": "paper", "bonus_scale": 0.002}),
@@ -105,6 +132,7 @@ GREEDY = [
 @pytest.mark.parametrize(("name", "formula", "options"), grouped(GREEDY))
 def test_a_one_step_planner_matches_the_online_rule(name, formula, options):
     agent, history = fed(name, 4, 0, episodes=500, **options)
+    history.options = history.options if options else paper_with_multipliers(name, {}, "paper")
     V, W = np.repeat(np.arange(3.0, -1, -1)[:, None], 4, axis=1), np.zeros((4, 4))
 
     def online(h, s, a, reward, s_next):
@@ -116,17 +144,19 @@ def test_a_one_step_planner_matches_the_online_rule(name, formula, options):
     for _ in range(150):
         feed(agent, history, 1, rng, online)
         np.testing.assert_allclose(agent.values, V[:-1], atol=1e-9)
-    assert V[0].min() < 2.5
+    assert V[0].min() < (2.5 if options else 3)
     if name == "euler-gp":
-        assert W.any()
+        assert W.any() or not options
         np.testing.assert_allclose(agent.lower_values, W[:-1], atol=1e-9)
 
 
 @pytest.mark.xdist_group("rlsvi")
-@pytest.mark.parametrize("bonus", ["paper", "simplified", "tutorial-1", "tutorial-2", "tutorial-3"])
+@pytest.mark.parametrize("bonus", [None, "paper", "simplified", "tutorial-1", "tutorial-2", "tutorial-3"])
 def test_rlsvi_adds_noise_of_the_stated_size(bonus):
     more = {"lower_order_scale": 0.7} if bonus == "simplified" else {}
-    agent, history = fed("rlsvi", 4, 30, bonus=bonus, bonus_scale=0.5, **more)
+    agent, history = fed("rlsvi", 4, 30, **({"bonus": bonus, "bonus_scale": 0.5} | more if bonus else {}))
+    if bonus is None:  # the default
+        bonus, history.options = "paper", paper_with_multipliers("rlsvi", {}, "paper")
     agent.policy()
     rows = {cell: history.row(*cell) for cell in np.ndindex(3, 4, 2)}
     sigma = np.reshape([literal.rlsvi_sigma(x, bonus, episode=31) for x in rows.values()], (3, 4, 2))
@@ -147,10 +177,10 @@ def test_rlsvi_adds_noise_of_the_stated_size(bonus):
 
 @pytest.mark.parametrize("name", grouped(["ucbvi-ch", "rlsvi"]))
 def test_eliminating_actions_changes_no_value_and_no_choice(name):
-    env = gym.make("DirichletMDP-v0", n_states=30, alpha=1.0)
+    env = gym.make("DirichletMDP-v0", n_states=45, alpha=1.0)
     agent, skipped = make_agent(name, env, seed=0), 0
     for _ in range(60):
-        stream = agent.learn(400).rng.arrays()
+        stream = agent.learn(500).rng.arrays()
         policy, values, bounds = agent.policy(), agent.values, agent.q.copy()
         with agent._unlocked():
             agent.rng.restore(stream)
@@ -167,7 +197,7 @@ def test_eliminating_actions_changes_no_value_and_no_choice(name):
 
 @pytest.mark.parametrize("name", grouped(["ucbvi-ch", "ucbvi-bf"]))
 def test_monotone_keeps_the_running_minimum(name):
-    agent, history = fed(name, 4, 0, monotone=True)
+    agent, history = fed(name, 4, 0, monotone=True, bonus_scale=0.01, lower_order_scale=1.0)
     formula, Q, rng = getattr(literal, name.replace("-", "_")), np.full((3, 4, 2), np.inf), np.random.default_rng(3)
     for _ in range(40):
         feed(agent, history, 1, rng)

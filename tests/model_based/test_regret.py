@@ -6,7 +6,16 @@ import pytest
 
 from tabular_envs import MDP, mdp_of
 from tabular_envs.suite import TASKS
-from tests.agents.support import gap_regrets, grouped, mean_regret, uniform_regret
+from tests.agents.support import (
+    OLD_DEFAULTS,
+    STATIONARY,
+    UNSEEN,
+    allowed_share,
+    gap_regrets,
+    grouped,
+    mean_regret,
+    uniform_regret,
+)
 from tests.envs.support import make
 
 PAPER, TUTORIAL, APART = {"preset": "paper"}, {"preset": "tutorial"}, {"step_dependent": True}
@@ -67,8 +76,8 @@ RIVER = [
     ("rlsvi", plain("simplified"), 255),
     ("rlsvi", plain("simplified", **APART), 4260),
     ("rlsvi", plain("tutorial-3", **APART), 13_400),
-    ("opsrl", {"n_samples": 8, "prior_count": 1.0}, 204),
-    ("opsrl", {"n_samples": 8, "prior_count": 1.0} | APART, 4570),
+    ("opsrl", {"n_samples": 8, "inflation": 1.0, "prior_count": 1.0}, 204),
+    ("opsrl", {"n_samples": 8, "inflation": 1.0, "prior_count": 1.0} | APART, 4570),
 ]
 DIRICHLET = [
     ("ucrl2", PAPER, 6870),
@@ -101,19 +110,19 @@ RLBERRY = [
 
 
 @pytest.mark.parametrize(("name", "figures"), grouped(RLBERRY))
-def test_defaults_lose_no_more_than_rlberrys(name, figures):
+def test_with_bonuses_like_rlberrys_ours_lose_no_more(name, figures):
     for task, (mean, error) in zip(["river-6", "river-12", "dirichlet-10"], figures, strict=True):
-        assert mean_regret(name, TASKS[task].build(), 10_000, seeds=8) < mean + 3 * error
+        assert mean_regret(name, TASKS[task].build(), 10_000, seeds=8, **OLD_DEFAULTS.get(name, {})) < mean + 3 * error
 
 
-LEARNERS = sorted({name for name, *_ in RIVER})
+LEARNERS = sorted({name for name, *_ in RIVER} | {"r-max", "mbie-eb", "gaussian-psrl", "scout"})
 
 
 @pytest.mark.parametrize("name", grouped(LEARNERS))
 def test_defaults_lose_under_a_third_of_what_chance_does_on_unseen_models(name):
-    for task in ("maze-12", "garnet-12", "service-queue"):
-        mdp = TASKS[task].build()
-        assert gap_regrets(name, mdp, 10_000).mean() < uniform_regret(mdp) / 3
+    for task in STATIONARY:
+        mdp = UNSEEN[task]()
+        assert gap_regrets(name, mdp, 10_000).mean() < allowed_share(name, task) * uniform_regret(mdp)
 
 
 @pytest.mark.parametrize("name", grouped(["psrl", "ucbvi-bf"]))
@@ -135,7 +144,10 @@ def test_regrowth_brings_back_an_action_that_was_unlucky_at_first(name):
     transitions = np.array([[[0, 0.65, 0.35], [0, 0.4, 0.6]], [[0, 1, 0]] * 2, [[0, 0, 1]] * 2])
     mdp = MDP(transitions, np.array([[0, 0], [1, 1], [0, 0]]), 10)
     stuck = [
-        sum(gap_regrets(name, mdp, 5000, seed, regrowth=regrowth)[-500:].mean() > 1 for seed in range(40))
+        sum(
+            gap_regrets(name, mdp, 5000, seed, **OLD_DEFAULTS[name] | {"regrowth": regrowth})[-500:].mean() > 1
+            for seed in range(40)
+        )
         for regrowth in (True, False)
     ]
     assert stuck[0] <= 1 < 5 < stuck[1]

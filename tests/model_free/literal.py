@@ -100,6 +100,21 @@ def hoeffding(p, c, margin=(0, 0)):
     return ucb_q(p, width, margin)
 
 
+def simplified(p, c):
+    """The bonus stands outside the average, and depends on the step."""
+    Qbar, V, targets = p.q_table(p.ceiling), p.v_table(p.ceiling), defaultdict(list)
+
+    def update(h, s, a, r, x):
+        targets[h, s, a].append(r + V[h + 1, x])
+        n = len(targets[h, s, a])
+        bonus = min(c / sqrt(n) + (p.H - h) / n, p.H - h) + 4 * c * p.noise / sqrt(n)
+        Qbar[h, s, a] = weights(p.H, n) @ targets[h, s, a] + bonus
+        V[h, s] = min(p.H - h, Qbar[h, s].max())
+        return Qbar[h, s, a], V[h, s]
+
+    return update
+
+
 def bernstein(p, c, c_low, floor, margin=(0, 0)):
     def width(seen):
         H, L, n = p.H, p.log, len(seen)
@@ -138,7 +153,7 @@ def advantage(p, c, c_var, c_low, N0, margin=(0, 0)):
     return update
 
 
-def ucbmq(p, c, simple, margin=(0, 0)):
+def ucbmq(p, c, simple, c_low=1, margin=(0, 0)):
     H, zeta = p.H, log(32 * e * p.H * p.S * p.A * (2 * p.K + 1) / p.delta)
     Q, Qbar, V, D = p.q_table(zero), p.q_table(p.ceiling), p.v_table(p.ceiling), p.q_table(zero)
     U, targets = np.full((H, p.S, p.A, p.S + 1), float(H)), defaultdict(list)
@@ -156,8 +171,8 @@ def ucbmq(p, c, simple, margin=(0, 0)):
         if simple:
             b = min(c / sqrt(n) + (H - h) / n, H - h) + 4 * c * p.noise / sqrt(n)
         else:
-            b = 2 * sqrt(np.var(targets[cell]) * zeta / n) + 53 * p.spread * H**3 * zeta * log(p.K) / n
-            b = c * (b + D[cell] / (H * n * log(p.K)))
+            b = 2 * sqrt(np.var(targets[cell]) * zeta / n) + c_low * 53 * p.spread * H**3 * zeta * log(p.K) / n
+            b = c * (b + c_low * D[cell] / (H * n * log(p.K)))
         Qbar[cell] = Q[cell] + b + margin(cell, r, x, Q[cell])
         V[h, s] = max(0, min(V[h, s], Qbar[h, s].max()))
         return Qbar[cell], V[h, s]

@@ -137,7 +137,7 @@ def test_exact_regret_and_switches_follow_a_changing_epsilon(schedule):
         ("eps-greedy", {"step_size": 0}, "step_size"),
         ("eps-greedy", {"step_size": -1}, "step_size"),
         ("eps-greedy", {"step_size": "1/t"}, "step_size.*'1/n'"),
-        ("ucb-q-hoeffding", {"bonus_scale": "Auto"}, "did you mean 'auto'"),
+        ("ucb-q-hoeffding", {"bonus_scale": "Auto"}, "must be a number, 'auto', or"),
         ("ucb-q-bernstein", {"lower_order_scale": -1}, "lower_order_scale"),
         ("ucb-q-hoeffding", {"margin_scale": -1}, "margin_scale"),
         ("ucbmq", {"optimistic_visits": -1}, "optimistic_visits"),

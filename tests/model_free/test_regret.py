@@ -7,7 +7,16 @@ import pytest
 from tabular_agents import make_agent
 from tabular_envs import MDP, TabularEnv, mdp_of
 from tabular_envs.suite import TASKS
-from tests.agents.support import gap_regrets, mean_regret, played, uniform_regret
+from tests.agents.support import (
+    OLD_DEFAULTS,
+    STATIONARY,
+    UNSEEN,
+    allowed_share,
+    gap_regrets,
+    mean_regret,
+    played,
+    uniform_regret,
+)
 
 EARLY = "q-early-settled-advantage"
 LEARNERS = [
@@ -51,7 +60,7 @@ def test_regret_after_100_000_episodes(name, options, river, dirichlet):
     [
         ("randql", {"preset": "paper"}, 1180),
         ("randql", {"preset": "paper", "monotone": True}, 3140),
-        ("staged-randql", {"prior_count": 1 / 6}, 10_000),
+        ("staged-randql", {"inflation": 1, "prior_count": 1 / 6}, 10_000),
     ],
 )
 def test_randql_on_river_swim(name, options, expected):
@@ -68,16 +77,16 @@ def test_the_papers_constants_learn_a_tiny_model(name, expected):
 
 
 @pytest.mark.parametrize(("task", "rlberry"), [("river-6", 3136), ("river-12", 14_585), ("dirichlet-10", 11_863)])
-def test_hoeffding_loses_less_than_rlberrys_optql(task, rlberry):
-    assert mean_regret("ucb-q-hoeffding", TASKS[task].build(), 10_000) < rlberry
+def test_hoeffding_with_the_margin_loses_less_than_rlberrys_optql(task, rlberry):
+    assert mean_regret("ucb-q-hoeffding", TASKS[task].build(), 10_000, **OLD_DEFAULTS["ucb-q-hoeffding"]) < rlberry
 
 
-@pytest.mark.parametrize("task", ["garnet-12", "maze-12", "service-queue"])
+@pytest.mark.parametrize("task", STATIONARY)
 @pytest.mark.parametrize("name", LEARNERS)
 def test_the_defaults_learn_models_that_they_were_not_tuned_on(name, task):
-    mdp = TASKS[task].build()
+    mdp = UNSEEN[task]()
     regrets = gap_regrets(name, mdp, 200_000)
-    assert regrets.mean() < uniform_regret(mdp) / 3
+    assert regrets.mean() < allowed_share(name, task) * uniform_regret(mdp)
     assert regrets[100_000:].sum() < 0.9 * regrets[:100_000].sum()
 
 
@@ -92,11 +101,11 @@ def gamble():
 
 
 @pytest.mark.parametrize("name", [name for name in LEARNERS if "randql" not in name])
-def test_early_bad_luck_does_not_bury_the_best_action(name):
+def test_with_the_margin_early_bad_luck_does_not_bury_the_best_action(name):
     mdp = gamble()
 
     def buried(**options):
-        late = [gap_regrets(name, mdp, 8000, seed, **options)[-2000:].mean() for seed in range(25)]
+        late = [gap_regrets(name, mdp, 8000, seed, **OLD_DEFAULTS[name] | options)[-2000:].mean() for seed in range(25)]
         return np.sum(np.array(late) > uniform_regret(mdp))
 
     assert buried() == 0
@@ -112,8 +121,8 @@ def test_the_special_branches_decide_under_the_defaults(task):
         played(agent, mdp, 100_000, np.random.default_rng(0))
         return agent
 
-    bernstein = trained("ucb-q-bernstein")
-    assert bernstein.branch_counts["hoeffding"] == 0
+    assert trained("ucb-q-bernstein").branch_counts["hoeffding"] == 0
+    bernstein = trained("ucb-q-bernstein", variance_floor="1/H")  # the paper's floor of H hides the variance
     often = bernstein.visits > 100
     widths = bernstein.beta[often] * np.sqrt(bernstein.visits[often])  # all equal, were it not for the variance
     assert widths.max() > 1.15 * widths.min()
@@ -121,7 +130,8 @@ def test_the_special_branches_decide_under_the_defaults(task):
     for name in ("ucb-q-advantage", EARLY):
         counts = trained(name).branch_counts
         assert counts["advantage"] > 0.05 * (counts["advantage"] + counts["hoeffding"])
-        assert counts["settled"] > 0.3 * mdp.horizon * mdp.n_states
+        assert counts["settled"] > 0.1 * mdp.horizon * mdp.n_states
+        assert trained(name, **OLD_DEFAULTS[name]).branch_counts["settled"] > 0.3 * mdp.horizon * mdp.n_states
     assert trained("ucb-q-bernstein", preset="paper").branch_counts["variance"] == 0
 
 

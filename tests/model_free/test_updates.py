@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from tabular_agents import make_agent
+from tabular_agents.experiments.plans.records import with_options
 from tabular_agents.model_free.q_learning import hoeffding_bonus, learning_rate
 from tabular_envs import MDP, TabularEnv
-from tests.agents.support import awkward_mdp
+from tests.agents.support import OLD_DEFAULTS, awkward_mdp, tuned
 from tests.model_free import literal
 
 EPISODES = 500
@@ -58,26 +59,39 @@ CASES = [
     ("eps-greedy", {"step_size": "1/sqrt(n)"}, partial(literal.eps_greedy, alpha=lambda n: n**-0.5)),
     ("eps-greedy", {"step_size": 0.3}, partial(literal.eps_greedy, alpha=lambda n: 0.3)),
     ("ucb-q-hoeffding", {"preset": "paper"}, partial(literal.hoeffding, c=1)),
-    ("ucb-q-hoeffding", {}, partial(literal.hoeffding, c=0.5 / 8, margin=(1, 4))),
+    ("ucb-q-hoeffding", OLD_DEFAULTS["ucb-q-hoeffding"], partial(literal.hoeffding, c=0.5 / 8, margin=(1, 4))),
     ("ucb-q-bernstein", {"preset": "paper"}, partial(literal.bernstein, c=1, c_low=1, floor=1)),
-    ("ucb-q-bernstein", {}, partial(literal.bernstein, c=0.9 / 2, c_low=0, floor=1 / 4, margin=(0.7, 4))),
+    (
+        "ucb-q-bernstein",
+        OLD_DEFAULTS["ucb-q-bernstein"],
+        partial(literal.bernstein, c=0.9 / 2, c_low=0, floor=1 / 4, margin=(0.7, 4)),
+    ),
     ("ucb-q-bernstein", BERNSTEIN, partial(literal.bernstein, c=0.1, c_low=0.01, floor=0.5, margin=(0.6, 0))),
-    ("ucb2-q", {}, partial(literal.hoeffding, c=0.5 / 8, margin=(1, 4))),
+    ("ucb2-q", OLD_DEFAULTS["ucb2-q"], partial(literal.hoeffding, c=0.5 / 8, margin=(1, 4))),
     (
         "ucb2-q",
         {"bonus": "bernstein", **BERNSTEIN},
         partial(literal.bernstein, c=0.1, c_low=0.01, floor=0.5, margin=(0.6, 0)),
     ),
-    ("ucb-q-advantage", {}, partial(literal.advantage, c=0.15 / 4, c_var=12, c_low=0.05, N0=80, margin=(0.8, 0))),
+    (
+        "ucb-q-advantage",
+        OLD_DEFAULTS["ucb-q-advantage"],
+        partial(literal.advantage, c=0.15 / 4, c_var=12, c_low=0.05, N0=80, margin=(0.8, 0)),
+    ),
     (
         "ucb-q-advantage",
         {"preset": "paper", "bonus_scale": 0.03, "lower_order_scale": 0.1, "reference_visits": 20},
         partial(literal.advantage, c=0.03, c_var=1, c_low=0.1, N0=20),
     ),
-    ("ucbmq", {}, partial(literal.ucbmq, c=0.7, simple=True, margin=(1.25, 4))),
+    ("ucbmq", OLD_DEFAULTS["ucbmq"], partial(literal.ucbmq, c=0.7, simple=True, margin=(1.25, 4))),
     ("ucbmq", {"preset": "paper"}, partial(literal.ucbmq, c=1, simple=False)),
-    ("ucbmq", {"bonus": "bernstein"}, partial(literal.ucbmq, c=4e-5 / 16, simple=False, margin=(1.25, 4))),
-    ("q-early-settled-advantage", {}, partial(literal.early_settled, c=0.55 / 8, c_var=6.4, c_low=0, margin=(1.3, 4))),
+    ("ucb-q-hoeffding", {"bonus": "simplified"}, partial(literal.simplified, c=1)),
+    ("ucb2-q", {"bonus": "simplified", "bonus_scale": 0.4}, partial(literal.simplified, c=0.4)),
+    (
+        "q-early-settled-advantage",
+        OLD_DEFAULTS["q-early-settled-advantage"],
+        partial(literal.early_settled, c=0.55 / 8, c_var=6.4, c_low=0, margin=(1.3, 4)),
+    ),
     (
         "q-early-settled-advantage",
         {"preset": "paper", "bonus_scale": 0.01, "lower_order_scale": 0.1},
@@ -94,13 +108,38 @@ def test_it_agrees_with_its_transcription(name, options, transcribe, noise):
         assert min(agent.advantage_decisions, agent.hoeffding_decisions, agent.branch_counts["settled"]) > 0
 
 
+DEFAULTS = [
+    ("ucb-q-hoeffding", {}, literal.hoeffding),
+    ("ucb-q-bernstein", {}, partial(literal.bernstein, floor=1)),
+    ("ucb2-q", {}, literal.hoeffding),
+    ("ucb2-q", {"bonus": "bernstein"}, partial(literal.bernstein, floor=1)),
+    ("ucb-q-advantage", {}, partial(literal.advantage, c_var=1)),
+    ("ucbmq", {}, partial(literal.ucbmq, simple=False)),
+    ("q-early-settled-advantage", {}, partial(literal.early_settled, c_var=1)),
+    ("randql", {}, partial(literal.randql, J=10, r0=1)),
+    ("staged-randql", {}, partial(literal.randql, J=10, r0=1, staged=True)),
+]
+
+
+@pytest.mark.parametrize(("name", "options", "transcribe"), DEFAULTS)
+def test_a_default_is_its_papers_update_with_the_tuned_multipliers(name, options, transcribe):
+    letters = {"bonus_scale": "c", "lower_order_scale": "c_low", "inflation": "kappa", "prior_count": "n0"}
+    values = tuned(with_options(name, options), horizon=4)
+    constants = {letters[key]: value for key, value in values.items() if key in letters}
+    if "reference_scale" in values:
+        constants["N0"] = np.ceil(values["reference_scale"] * 2 * 3 * 4**6 * np.log(2 / 0.05))
+    if "randql" in name:
+        constants["beta"] = one_cell(name, 4).beta
+    assert_same_updates(name, options, partial(transcribe, **constants), noise=0.0)
+
+
 @pytest.mark.parametrize("noise", [0.0, 0.6])
 @pytest.mark.parametrize(
     ("name", "options", "constants"),
     [
-        ("randql", {}, {"J": 10, "kappa": 5, "n0": 1, "r0": 1}),
+        ("randql", OLD_DEFAULTS["randql"], {"J": 10, "kappa": 5, "n0": 1, "r0": 1}),
         ("randql", {"preset": "paper", "monotone": True}, {"J": 10, "kappa": 1, "n0": 0.5, "r0": 1, "monotone": True}),
-        ("staged-randql", {}, {"J": 10, "kappa": 1, "n0": 0.1, "r0": 1, "staged": True}),
+        ("staged-randql", OLD_DEFAULTS["staged-randql"], {"J": 10, "kappa": 1, "n0": 0.1, "r0": 1, "staged": True}),
         (
             "staged-randql",
             {"ensemble_size": 3, "inflation": 2, "prior_count": 3, "prior_reward": 2},
@@ -160,9 +199,10 @@ def test_margin_vector():
 
 
 @given(st.integers(1, 60), st.integers(1, 30) | st.integers(1, 10**9))
-def test_the_practical_hoeffding_bonus_is_below_the_papers(horizon, n):
+def test_the_margin_and_a_small_hoeffding_bonus_are_below_the_papers(horizon, n):
     """At the worst shortfall, and with SAT as small as 3."""
-    ours, paper = (one_cell("ucb-q-hoeffding", horizon, preset=preset, episodes=3) for preset in ("practical", "paper"))
+    options = OLD_DEFAULTS["ucb-q-hoeffding"], {"preset": "paper"}
+    ours, paper = (one_cell("ucb-q-hoeffding", horizon, episodes=3, **x) for x in options)
     ours.plan()
     paper.plan()
     small, large = (hoeffding_bonus(agent.bonus_scale, horizon, agent.log, n) for agent in (ours, paper))
