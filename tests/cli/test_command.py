@@ -164,7 +164,7 @@ def test_a_failing_run_is_named_and_sets_the_status(command, monkeypatch, unplot
         ("compare RiverSwim-v0 -e n_states=3 -e n-states=4", "n_states is given twice"),
         ("compare RiverSwim-v0 -a psrl:preset=paper --preset practical", "--preset does nothing"),
         (f"{QUICK} --jobs 2 --scheduler 127.0.0.1:0", "--jobs does nothing"),
-        ("leaderboard --quick --half tuning --episodes 1 --seeds 1 -a random", "--quick does nothing"),
+        ("leaderboard --quick --full -a random", "--full sets the tasks"),
         ("compare FrozenLake-v1 -e slippery=false", "slippery"),
         pytest.param(f"compare {TAXI} -e fickle_passenger=true", "fickle", marks=needs_fickle_taxi),
         ("compare MountainCar-v0", "not tabular"),

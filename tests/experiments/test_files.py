@@ -104,7 +104,7 @@ def test_tuning_keeps_its_seeds_apart_and_resumes(tmp_path):
     ("search", "message"),
     [
         ({"bonus_scal": [1]}, "did you mean 'bonus_scale'"),
-        ({"delta": {"low": 0.1, "high": 0.5}}, "delta has no effect"),
+        ({"lower_order_scale": {"low": 0.1, "high": 0.5}}, "lower_order_scale has no effect"),
         ({"bonus_scale": {"low": 0.1, "high": 2e12}}, "bonus_scale must be"),
         ({"delta": {"low": 0.0, "high": 0.5, "log": True}}, "positive if log"),
         ({"delta": {"low": 0.1, "hihg": 0.5}}, "did you mean 'high'"),

@@ -1,14 +1,16 @@
 """Folders of format 1, as release 0.1.0 wrote them. Each manifest holds the call that made it."""
 
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
 
 from tabular_agents import compare, load_results, run_experiment, tune
 from tabular_agents.experiments.running import workers
-from tabular_agents.registry import AGENTS
+from tabular_agents.registry import AGENTS, agent_class
 from tabular_envs import MDP
+from tests.agents.support import OLD_DEFAULTS
 from tests.experiments.support import ROOT, Dice, contents, numbers
 
 FIXTURES = ROOT / "tests/fixtures"
@@ -47,10 +49,13 @@ def test_a_folder_takes_more_seeds_of_the_agents_that_play_as_they_did(tmp_path)
 def test_a_checkpoint_goes_on(name, tmp_path, monkeypatch):
     monkeypatch.setitem(AGENTS, name, AGENTS[name]._replace(behaviour=1))  # here, rounding decides nothing
     out = shutil.copytree(FIXTURES / "results_v1_checkpoints", tmp_path / "out")
-    expected = compare("RiverSwim-v0", [name], episodes=2000, seeds=1, **COUNTING)
+    agents = {name: partial(agent_class(name), **OLD_DEFAULTS[name])}
+    with pytest.raises(ValueError, match=f"holds results of '{name}' with"):  # the default is another agent now
+        compare("RiverSwim-v0", [name], episodes=2000, seeds=1, out=out, **COUNTING)
+    expected = compare("RiverSwim-v0", agents, episodes=2000, seeds=1, **COUNTING)
     jobs, advance = [], workers.advance
     monkeypatch.setattr(workers, "advance", lambda job, *more: jobs.append(job) or advance(job, *more))
-    results = compare("RiverSwim-v0", [name], episodes=2000, seeds=1, out=out, **COUNTING)
+    results = compare("RiverSwim-v0", agents, episodes=2000, seeds=1, out=out, **COUNTING)
     assert jobs[-1].checkpoint.episodes == 1500
     assert curves(results) == pytest.approx(curves(expected), rel=1e-12)
     assert results.runs()["switches"].tolist() == expected.runs()["switches"].tolist()

@@ -33,6 +33,7 @@ def ranking(summary: Any) -> list[dict[str, str]]:
             "µs/step": number(row["us_per_step"]),
         }
         | ({"switches": number(row["switches"])} if "switches" in row else {})
+        | ({"departures": row["departures"] or "–"} if summary["departures"].any() else {})
         for row in summary.to_dict("records")
     ]
 

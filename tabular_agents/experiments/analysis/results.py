@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tabular_agents.experiments.plans.records import listed
 from tabular_agents.experiments.plans.settings import Key
 from tabular_agents.experiments.running.record import Run, kept_episodes
 from tabular_agents.experiments.storage import files
@@ -143,6 +144,7 @@ class Results:
             rows.append((*run.key, preset, *totals, run.steps, pace * run.steps, 1e6 * pace, *counts, *model))
         columns = [*Key._fields, "preset", *self._measures, "steps", "seconds", "us_per_step", "bytes", "switches"]
         table = _table(rows, [*columns, *SIZES, "optimal_value"])
+        table["departures"] = [listed(self.manifest.agents[run.key.agent]["departures"]) for run in self._runs]
         return table if self.manifest.settings["switches"] else table.drop(columns="switches")
 
     def summary(self, confidence: float = 0.95) -> "DataFrame":
@@ -151,7 +153,7 @@ class Results:
         `regret` and `return` are the means of the totals. Of the `measure`, `ci_low` and `ci_high` are the interval,
         `q25` to `worst` the spread of the seeds, and `final_rate` the mean per episode over the last tenth of the run.
         `bytes` is the largest state, `us_per_step` the CPU time of environment, agent and measurement, and `switches`
-        the mean if they were counted.
+        the mean if they were counted. `departures` says how one of the library's agents differed from its default.
         """
         from tabular_agents.experiments.analysis.statistics import estimate
 
@@ -172,7 +174,7 @@ class Results:
                 | {"final_rate": (mean - earlier) / (episodes[-1] - episodes[since]), "bytes": runs["bytes"].max()}
                 | {"us_per_step": 1e6 * runs["seconds"].sum(skipna=False) / runs["steps"].sum()}
                 | ({"switches": runs["switches"].mean()} if "switches" in runs else {})
-                | {"return": runs["return"].to_numpy().mean()}
+                | {"return": runs["return"].to_numpy().mean(), "departures": runs["departures"].iloc[0]}
             )
         envs = self.envs
         return _table(sorted(rows, key=lambda row: (envs.index(row["env"]), self._sign * row[self.measure])))
@@ -239,8 +241,10 @@ class Results:
             return np.array([self.plot(x, kind=kind, env=e, **style) for x, e in zip(axes, self.envs, strict=True)])
         env, kind = self._env(env), kind or ("linear" if self.measure == "regret" else "return")
         measure = "return" if checks.choice("kind of plot", kind, [*plots.KINDS, "return"]) == "return" else "regret"
-        curves = {agent: self.curves(agent, env, measure=measure) for known, agent in self._groups if known == env}
-        style = {"title": env, "order": self.agents} | style
+        legend = self.manifest.legend
+        curves = {legend(x): self.curves(x, env, measure=measure) for known, x in self._groups if known == env}
+        style = {"title": env} | style
+        style["order"] = [legend(x) if x in self.agents else x for x in style.get("order") or self.agents]
         if measure == "regret":
             style.setdefault("lower_bound", self.lower_bound(env))
             return plots.plot_curves(self.episodes, curves, ax, kind=kind, **style)
@@ -254,13 +258,17 @@ class Results:
         """Draw final regret against a size or option of the environments, as `plot_scaling` does."""
         from tabular_agents.experiments.analysis import plots
 
-        return plots.plot_scaling(*self._sweep(parameter), ax, parameter=parameter, slopes=slopes, log_x=log_x)
+        sizes, finals = self._sweep(parameter)
+        named = {self.manifest.legend(agent): samples for agent, samples in finals.items()}
+        return plots.plot_scaling(sizes, named, ax, parameter=parameter, slopes=slopes, log_x=log_x)
 
     def plot_visits(self, agent: str, ax: "Axes | None" = None, *, env: str | None = None) -> "Axes":
         """Draw a heat map of where an agent spent its steps."""
         from tabular_agents.experiments.analysis import plots
 
-        return plots.plot_visits(self.visits(agent, env), ax, title=f"{agent} on {self._env(env)}")
+        return plots.plot_visits(
+            self.visits(agent, env), ax, title=f"{self.manifest.legend(agent)} on {self._env(env)}"
+        )
 
     def _require_regret(self, what: str) -> None:
         if self.measure != "regret":

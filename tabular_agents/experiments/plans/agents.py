@@ -7,7 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from tabular_agents import registry
+from tabular_agents.core.multipliers import with_multipliers
+from tabular_agents.core.options import COMMON
 from tabular_agents.experiments.plans import records
+
+_OF_THE_PROBLEM = set(COMMON) - {"preset", "step_dependent"}
+"""Keywords that leave an algorithm what it is."""
 
 
 @dataclass
@@ -52,8 +57,9 @@ class Recipe:
 
     @property
     def label(self) -> str:
-        """An option such as `replan` makes it another algorithm, which must not pass under the plain name."""
-        return records.with_options(self.title, self.options if self._family_options & self.options.keys() else {})
+        """An option can make it another algorithm, which must not pass under the plain name."""
+        shown = self.options.keys() - _OF_THE_PROBLEM if self.name else self._family_options
+        return records.with_options(self.title, {name: x for name, x in self.options.items() if name in shown})
 
     def takes(self, keyword: str) -> bool:
         return self._takes_any or keyword in self.parameters
@@ -74,14 +80,33 @@ class Recipe:
     def describe(self, agent: Any) -> dict[str, Any]:
         """The record of an agent that this recipe built."""
         options = getattr(agent, "options", {}) if hasattr(agent, "presets") else {}
-        options = {name: value for name, value in (options | self.options).items() if name != "preset"}
+        resolved = {name for name, x in self.options.items() if isinstance(x, str) and x == "auto"} & options.keys()
+        given = {name: x for name, x in self.options.items() if name not in resolved}
+        options = {name: value for name, value in (options | given).items() if name != "preset"}
         preset = getattr(agent, "preset", self.options.get("preset"))
-        return records.plain({"name": self.title, "behaviour": self.behaviour, "preset": preset, "options": options})
+        record = {"name": self.title, "behaviour": self.behaviour, "preset": preset, "options": options}
+        return records.plain(record | {"departures": _departures(agent)})
 
     def _version(self) -> tuple[int | None, str]:
         if self.name is None:
             return None, ""
         return registry.AGENTS[self.name].behaviour, getattr(self.factory, "library_version", "")
+
+
+def _departures(agent: Any) -> dict[str, Any]:
+    """How one of our agents, whoever built it, differs from its default. Another preset stands for all that it sets."""
+    cls = type(agent)
+    if registry.name_of(cls) is None:
+        return {}
+    preset = cls.presets[agent.preset]
+    automatic = {name: value for name, value in preset.items() if value == "auto"}
+    tuned = with_multipliers(cls, agent.options | automatic)
+    usual = records.plain(
+        preset | {name: tuned[name] for name in automatic} | {"preset": "practical", "replan": "episode"}
+    )
+    actual = records.plain({"preset": agent.preset} | agent.options)
+    apart = {"step_dependent": True} if agent._given["step_dependent"] else {}
+    return {name: value for name, value in actual.items() if not records.same(value, usual.get(name))} | apart
 
 
 def with_reward_range(agents: dict[str, Recipe], reward_range: Any) -> dict[str, Recipe]:

@@ -21,7 +21,11 @@ def name_of(value: Any) -> str:
 
 
 def with_options(name: str, options: Mapping[str, Any]) -> str:
-    return f"{name} ({', '.join(f'{key}={value}' for key, value in options.items())})" if options else name
+    return f"{name} ({listed(options)})" if options else name
+
+
+def listed(options: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in options.items())
 
 
 def same(one: Any, other: Any) -> bool:
@@ -31,4 +35,5 @@ def same(one: Any, other: Any) -> bool:
 def agreed(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
     """What is true of an agent that has both records. A factory may choose options by environment."""
     options = {name: x for name, x in one["options"].items() if same(x, other["options"].get(name, ...))}
-    return one | {"options": options} | {key: None for key in ("preset", "behaviour") if one[key] != other[key]}
+    both = {"options": options, "departures": other["departures"] | one["departures"]}
+    return one | both | {key: None for key in ("preset", "behaviour") if one[key] != other[key]}

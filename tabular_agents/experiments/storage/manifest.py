@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tabular_agents import registry
+from tabular_agents.core.format_1 import departures, present_options
+from tabular_agents.experiments.plans.records import with_options
 from tabular_agents.experiments.plans.settings import Key
 from tabular_agents.experiments.storage import files
 
@@ -50,8 +52,11 @@ class Manifest:
             raise ValueError(f"{folder} is not a results folder: it has no {MANIFEST}")
         with files.reading(folder / MANIFEST, ": restore it, or choose another folder"):
             manifest = cls(**files.decode((folder / MANIFEST).read_bytes()))
-            for record in manifest.agents.values():  # format 1 had no behaviour versions
-                record.setdefault("behaviour", 1 if record["name"] in registry.AGENTS else None)
+            for record in manifest.agents.values():
+                if "behaviour" not in record:  # format 1
+                    record["behaviour"] = 1 if record["name"] in registry.AGENTS else None
+                    record["options"] = present_options(record["name"], record["options"])
+                    record["departures"] = departures(record["name"], record["preset"])
             for key in manifest.planned():
                 if key.env not in manifest.environments or "fingerprint" not in manifest.agents[key.agent]:
                     raise KeyError(key)
@@ -64,6 +69,10 @@ class Manifest:
     def planned(self) -> set[Key]:
         grids = (itertools.product(item["environments"], item["agents"], item["seeds"]) for item in self.sessions)
         return set(itertools.starmap(Key, itertools.chain.from_iterable(grids)))
+
+    def legend(self, label: str) -> str:
+        """A label that is the bare name of one of our agents must not pass for that agent's default."""
+        return with_options(label, self.agents[label]["departures"] if label in registry.AGENTS else {})
 
     def stamps(self) -> dict[str, str]:
         """What marks each agent's runs as this folder's. A label keeps its first fingerprint while it has runs."""
