@@ -1,16 +1,19 @@
-"""Redraws docs/figures.md: `python docs/figures/draw.py [NAME ...]` runs NAME.toml and writes NAME.png."""
+"""Redraws docs/figures.md: `python docs/figures/draw.py [NAME ...]` writes NAME.png, most from NAME.toml."""
 
+import itertools
 import sys
 from pathlib import Path
 
+import momentum
 import numpy as np
+import schedules
+from burn_in import until_references_are_set, until_regret_is_low
 from matplotlib.figure import Figure
 
-from tabular_agents import Results, plot_scaling, run_experiment
+from tabular_agents import Results, plot_regret, plot_scaling, run_experiment
 from tabular_agents.model_free.q_learning import learning_rate
 
 HERE = Path(__file__).parent
-BURN_IN_SHARE = 0.1
 
 SLIDES = {
     "Slide 21: UCRL2": ["UCRL2-H", "UCRL2-B"],
@@ -22,19 +25,27 @@ SLIDES = {
 }
 
 
+def run(name: str) -> Results:
+    results = run_experiment(HERE / f"{name}.toml", progress=True)
+    print(results.summary()[["env", "agent", "regret", "ci_low", "ci_high"]].round(1).to_string(index=False))
+    return results
+
+
 def canvas(rows: int, columns: int) -> tuple[Figure, np.ndarray]:
     figure = Figure(figsize=(4.8 * columns, 3.8 * rows), layout="constrained")
-    return figure, figure.subplots(rows, columns).ravel()
+    return figure, figure.subplots(rows, columns, squeeze=False).ravel()
 
 
-def tutorial(results: Results) -> Figure:
+def tutorial() -> Figure:
+    results = run("tutorial")
     figure, axes = canvas(2, 3)
     for ax, (title, agents) in zip(axes, SLIDES.items(), strict=True):
         results.select(agents=agents).plot(ax, title=title, order=results.agents, zoom="22" in title)
     return figure
 
 
-def model_free(results: Results) -> Figure:
+def model_free() -> Figure:
+    results = run("model-free")
     figure, (left, right) = canvas(1, 2)
     results.plot(left, zoom=False)
     n = np.arange(1, 1001)
@@ -48,7 +59,8 @@ def model_free(results: Results) -> Figure:
     return figure
 
 
-def lock(results: Results) -> Figure:
+def lock() -> Figure:
+    results = run("lock")
     figure, (left, right) = canvas(1, 2)
     horizons = results.runs().groupby("env", sort=False)["horizon"].first()
 
@@ -66,47 +78,70 @@ def lock(results: Results) -> Figure:
     return figure
 
 
-def lower_bound(results: Results) -> Figure:
+def lower_bound() -> Figure:
+    results = run("lower-bound")
     figure, axes = canvas(1, 3)
     for ax, env in zip(axes, results.envs, strict=True):
         results.plot(ax, env=env)
     return figure
 
 
-def bayesian(results: Results) -> Figure:
+def bayesian() -> Figure:
+    results = run("bayesian")
     figure, (left, right) = canvas(1, 2)
     results.plot(left, kind="loglog", env=results.envs[1], title="10 states")
     results.plot_scaling("n_states", right, slopes={"√S": 0.5, "S": 1})
     return figure
 
 
-def burn_in(results: Results) -> Figure:
+def burn_in() -> Figure:
+    results, (figure, axes) = run("burn-in"), canvas(2, 2)
+    measures = {
+        "episodes until regret is a tenth of chance's": (until_regret_is_low, results.agents),
+        "episodes until half the references are set": (until_references_are_set, results.agents[:2]),
+    }
+    sweeps = {"n_states": ("states", "A = 3", {"S": 1, "S²": 2}), "n_actions": ("actions", "S = 8", {"A": 1})}
+    for ax, (label, parameter) in zip(axes, itertools.product(measures, sweeps), strict=True):
+        (measure, agents), (word, title, slopes) = measures[label], sweeps[parameter]
+        envs = [env for env in results.envs if env.startswith(word)]
+        sizes = [results.manifest.environments[env]["options"][parameter] for env in envs]
+        times = {agent: np.transpose([measure(results, agent, env) for env in envs]) for agent in agents}
+        plot_scaling(sizes, times, ax, parameter=parameter, slopes=slopes).set(ylabel=label, title=title)
+    return figure
+
+
+def epsilon() -> Figure:
     figure, (left, right) = canvas(1, 2)
-    learners = [agent for agent in results.agents if agent != "random"]
-    results.select(agents=learners).plot(left, env=results.envs[-1], title="40 states")
-    legend = zip(left.get_legend().get_texts(), left.get_legend().legend_handles, strict=True)
-    colours = {text.get_text().rpartition(":")[0]: line.get_color() for text, line in legend}
-    sizes = results.summary().set_index(["agent", "env"])["bytes"]
-    for agent in learners:
-        points = []
-        for env in results.envs:
-            regret, uniform = (results.curves(name, env).mean(axis=0) for name in (agent, "random"))
-            behind = results.episodes[regret > BURN_IN_SHARE * uniform]
-            if behind[-1] < results.episodes[-1]:
-                points.append((sizes[agent, env] / 1000, behind[-1]))
-        right.loglog(*np.reshape(points, (-1, 2)).T, "o-", color=colours[agent], markersize=4)
-    right.set(title="10, 20 and 40 states", xlabel="state of the agent, kB", ylabel="burn-in, episodes")
-    right.spines[["top", "right"]].set_visible(False)
+    regrets = {label: schedules.regrets(options) for label, options in schedules.SCHEDULES.items()}
+    plot_regret(regrets, left, zoom=False, title="The five schedules")
+    plot_regret(dict([*regrets.items()][-1:]), right, order=list(regrets), title="The last, which the slide shows")
+    for ax in (left, right):
+        ax.set_xlabel("steps t")
+    return figure
+
+
+def chains() -> Figure:
+    results, (figure, axes) = run("chains"), canvas(2, 2)
+    for ax, (env, size) in zip(
+        axes, results.runs().groupby("env", sort=False)["n_states"].first().items(), strict=True
+    ):
+        results.plot(ax, env=env, title=f"{size} states", zoom=False)
+    return figure
+
+
+def ucbmq() -> Figure:
+    figure, (ax,) = canvas(1, 1)
+    regrets = {label: momentum.regrets(*agent) for label, agent in momentum.AGENTS.items()}
+    plot_regret(regrets, ax, title="A grid of 50 states, H = 100", zoom=False)
     return figure
 
 
 FIGURES = {
-    draw.__name__.replace("_", "-"): draw for draw in (tutorial, model_free, lock, lower_bound, bayesian, burn_in)
+    draw.__name__.replace("_", "-"): draw
+    for draw in (tutorial, chains, epsilon, model_free, ucbmq, lock, lower_bound, bayesian, burn_in)
 }
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or FIGURES:
-        results = run_experiment(HERE / f"{name}.toml", progress=True)
-        FIGURES[name](results).savefig(HERE / f"{name}.png", dpi=110)
-        print(results.summary()[["env", "agent", "regret", "ci_low", "ci_high"]].round(1).to_string(index=False))
-        print(f"Wrote {HERE / name}.png after {results.runs()['seconds'].sum():.0f} s of play\n")
+        FIGURES[name]().savefig(HERE / f"{name}.png", dpi=110)
+        print(f"Wrote {HERE / name}.png\n")
