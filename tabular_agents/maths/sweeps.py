@@ -5,12 +5,23 @@ from typing import Any
 import numpy as np
 
 from tabular_agents.maths.rows import highest
-from tabular_agents.native.compiler import compiled, subroutine
+from tabular_agents.native.compiler import compiled, formula, subroutine
 from tabular_agents.native.instructions import as_int, flat, natural
 from tabular_agents.native.lanes import LANES, block, largest
 from tabular_agents.native.struct import Indices1, Struct
 
 _FEW = 64
+
+
+@formula
+def _keep_until(h: int, items: Indices1, steps: Indices1, count: int) -> int:
+    """Close up a list to the items whose step is at most h, and give their number."""
+    kept = 0
+    for i in range(count):
+        step = steps[i]
+        items[kept], steps[kept] = items[i], step
+        kept = natural(kept + (step <= h))
+    return kept
 
 
 class Sweep(Struct):
@@ -43,6 +54,8 @@ class SparingSweep(Sweep):
     """Their number, by row // A."""
     states: Indices1
     first_steps: Indices1
+    deepest: int
+    """The latest of them."""
     n_states: int
     pairs: Indices1
     """Those of the `states` that are to be ranked one by one, as s A + a."""
@@ -66,11 +79,19 @@ class SparingSweep(Sweep):
     def back_up(self, agent: Any, h: int) -> None:
         if not self.fixed and (agent.row_stride or h == agent.horizon - 1):
             self._list_work(agent, h)
+        if agent._can_prune() and h < self.deepest:
+            self._drop_deeper(h)
         self._back_up_listed(agent, natural(h))
+
+    @subroutine
+    def _drop_deeper(self, h: int) -> None:
+        """A test inside the loops that score would keep the compiler from moving their constants out."""
+        self.n_states = _keep_until(h, self.states, self.first_steps, self.n_states)
 
     @subroutine
     def _list_work(self, agent: Any, h: int) -> None:
         self._clear()
+        self.deepest = 0
         pair, first = 0, natural(h * agent.n_states if agent.row_stride else 0)
         for s in range(agent.n_states):
             before, self.deciding[first + s] = self.deciding[first + s], agent.deciding_actions(h, s)
@@ -89,7 +110,7 @@ class SparingSweep(Sweep):
     def _list_state(self, agent: Any, s: int, listed: int, first_step: int) -> None:
         """The pairs before `listed` are on the lists already."""
         self.states[natural(self.n_states)], self.first_steps[natural(self.n_states)] = s, first_step
-        self.n_states += 1
+        self.n_states, self.deepest = self.n_states + 1, max(self.deepest, first_step)
 
     @compiled
     def _list_pair(self, agent: Any, h: int, pair: int) -> int:
@@ -112,8 +133,6 @@ class SparingSweep(Sweep):
     def _conclude(self, agent: Any, h: int) -> None:
         q, n = flat(agent.q[h]), agent.n_actions
         for i in range(self.n_states):
-            if agent._can_prune() and self.first_steps[i] > h:
-                continue
             s = as_int(self.states[i])
             agent._conclude(h, s, agent.best_value(h, s) if agent._masked() else highest(q, s * n, n))
 
@@ -139,6 +158,11 @@ class BlockSweep(SparingSweep):
     def _clear(self) -> None:
         self.n_states = self.n_pairs = self.n_blocks = 0
 
+    @subroutine
+    def _drop_deeper(self, h: int) -> None:
+        super()._drop_deeper(h)
+        self.n_blocks = _keep_until(h, self.firsts, self.block_steps, self.n_blocks)
+
     @compiled
     def _list_state(self, agent: Any, s: int, listed: int, first_step: int) -> None:
         super()._list_state(agent, s, listed, first_step)
@@ -161,8 +185,6 @@ class BlockSweep(SparingSweep):
     def _back_up_listed(self, agent: Any, h: int) -> None:
         blocks_are_states = agent.n_actions == LANES and self.n_pairs == 0 and not agent._masked()
         for i in range(self.n_blocks):
-            if agent._can_prune() and self.block_steps[i] > h:
-                continue
             values = agent.score_pair(h, block(self.firsts[i]))
             if blocks_are_states:
                 agent._conclude(h, natural(self.firsts[i]) // LANES, largest(values))
