@@ -166,6 +166,7 @@ def backward_pass(args):
         program, tables = built("backward_pass.c", folder)
         for workload, mdp in [("grid", model(*WORKLOADS["grid"])), ("garnet", model("Garnet-v0", {"n_states": 1000}))]:
             agent = UCBVICH(TabularEnv(mdp), seed=0, episodes=10**6).learn(10_000 * mdp.horizon)
+            agent._plan_whole(always=True)  # so that every backup that is counted is made
             states, successors = np.nonzero(mdp.transitions.any(axis=1))
             starts = np.searchsorted(states, np.arange(mdp.n_states + 1))
             weights = 100 * mdp.transitions[states, :, successors]
