@@ -40,7 +40,7 @@ class Leaderboard:
 
     def ratios(self, half: str = "reporting", kind: str = "all") -> "DataFrame":
         """Mean regret over PSRL's: a row for each agent and a column for each task."""
-        return _ratios(_paired(self._runs(half, kind)))
+        return _ratios(_paired(self.results.select(self._required(half, kind)).runs()))
 
     def table(self, half: str = "reporting", kind: str = "all") -> "DataFrame":
         """One row for each agent, the best first, and those that are given the model last.
@@ -51,7 +51,7 @@ class Leaderboard:
         """
         import pandas as pd
 
-        runs, rows = self._runs(half, kind), []
+        runs, rows = _runs_with_stuck(self.results.select(self._required(half, kind))), []
         ratios = _ratios(pairs := _paired(runs))
         for agent, (regrets, yardstick) in pairs.items():
             own = runs[(runs["agent"] == agent) & runs["seed"].isin(regrets.index)]
@@ -73,7 +73,7 @@ class Leaderboard:
         """Draw the ranking of the agents that learn, with its intervals, for each kind of task."""
         from tabular_agents.experiments.analysis import ranking_plots
 
-        self._runs(half, "all")
+        self._required(half, "all")
         tables = {kind: self._learners(half, kind) for kind in KINDS if self.tasks(half, kind)}
         return ranking_plots.plot_ranking(tables, int(self.results.episodes[-1]), ax)
 
@@ -88,14 +88,17 @@ class Leaderboard:
     def _learners(self, half: str, kind: str) -> "DataFrame":
         return self.table(half, kind).query("not sees_model")
 
-    def _runs(self, half: str, kind: str) -> "DataFrame":
+    def _required(self, half: str, kind: str) -> list[str]:
         if not (tasks := self.tasks(half, kind)):
             raise ValueError(f"the {half} half was not run" + (f" on {kind} tasks" if kind != "all" else ""))
-        results = self.results.select(tasks)
-        runs = results.runs()
-        groups = dict.fromkeys(zip(runs["env"], runs["agent"], strict=True))
-        stuck = [is_stuck(results.episodes, results.curves(agent, env), _chance(env)) for env, agent in groups]
-        return runs.assign(stuck=np.concatenate(stuck))
+        return tasks
+
+
+def _runs_with_stuck(results: Results) -> "DataFrame":
+    runs = results.runs()
+    groups = dict.fromkeys(zip(runs["env"], runs["agent"], strict=True))
+    stuck = [is_stuck(results.episodes, results.curves(agent, env), _chance(env)) for env, agent in groups]
+    return runs.assign(stuck=np.concatenate(stuck))
 
 
 @functools.cache
